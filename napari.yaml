@@ -1,0 +1,1 @@
+src/napari_slide2pixel/napari.yaml

@@ -1,0 +1,58 @@
+"""See why a weakly supervised pathology model flags a slide.
+
+The public names load on first use, so that importing the package imports no torch.
+"""
+
+import os
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from napari_slide2pixel.annotations.read import read_annotations
+    from napari_slide2pixel.errors import Slide2PixelError
+    from napari_slide2pixel.explaining.agreement import compare_with_annotations
+    from napari_slide2pixel.explaining.explain import explain_tile
+    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.scoring.score import score_slide
+    from napari_slide2pixel.slides.slide import open_slide
+    from napari_slide2pixel.study.score import score_study
+    from napari_slide2pixel.study.train import train_model
+    from napari_slide2pixel.training.fit import fit_head
+
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+
+__all__ = [
+    "Slide2PixelError",
+    "compare_with_annotations",
+    "explain_tile",
+    "fit_head",
+    "load_model",
+    "open_slide",
+    "read_annotations",
+    "score_slide",
+    "score_study",
+    "train_model",
+]
+
+_HOMES = {
+    "Slide2PixelError": "errors",
+    "compare_with_annotations": "explaining.agreement",
+    "explain_tile": "explaining.explain",
+    "fit_head": "training.fit",
+    "load_model": "networks.model",
+    "open_slide": "slides.slide",
+    "read_annotations": "annotations.read",
+    "score_slide": "scoring.score",
+    "score_study": "study.score",
+    "train_model": "study.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

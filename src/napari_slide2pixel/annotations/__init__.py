@@ -1,0 +1,1 @@
+"""Pathologists' outlines, one file per format."""

@@ -1,0 +1,132 @@
+"""A pathologist's annotations, whatever their file format."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike, NDArray
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Mask
+
+UNCLASSIFIED = "Unclassified"
+
+
+@dataclass(frozen=True)
+class Region:
+    geometry: shapely.Geometry
+    """In slide pixels. An area is valid; a point or a line covers no pixel."""
+    class_name: str = UNCLASSIFIED
+    colour: tuple[int, int, int] | None = None
+
+    @property
+    def has_area(self) -> bool:
+        return bool(shapely.get_dimensions(self.geometry) == 2)
+
+
+class Annotations:
+    def __init__(self, regions: Iterable[Region]) -> None:
+        self.regions = [region for region in regions if not region.geometry.is_empty]
+        self._areas = [region for region in self.regions if region.has_area]
+
+    def __len__(self) -> int:
+        return len(self.regions)
+
+    @cached_property
+    def classes(self) -> list[str]:
+        """The classes that have an area."""
+        return sorted({region.class_name for region in self._areas})
+
+    def class_for(self, lesion: str) -> str | None:
+        """Return the only class, or the one named like the lesion; None if the user must choose."""
+        alike = [name for name in self.classes if _folded(name) == _folded(lesion)]
+        if not alike and len({_folded(name) for name in self.classes}) == 1:
+            return self.classes[0]
+        return alike[0] if alike else None
+
+    def mask(
+        self,
+        x: float,
+        y: float,
+        width: int,
+        height: int,
+        *,
+        classes: str | Sequence[str] | None = None,
+        shape: tuple[int, int] | None = None,
+    ) -> Mask:
+        """Return which pixels of a box have their centre inside an area of these classes.
+
+        `shape` is the (rows, columns) that the box is divided into, by default slide pixels.
+        Class names match in any letter case.
+        """
+        wanted = self._known([classes] if isinstance(classes, str) else classes)
+        rows, columns = shape or (height, width)
+        xs = x + (np.arange(columns) + 0.5) * width / columns
+        ys = y + (np.arange(rows) + 0.5) * height / rows
+        mask = np.zeros((rows, columns), bool)
+        for index in self._index.query(shapely.box(x, y, x + width, y + height)):
+            region = self._areas[index]
+            if _folded(region.class_name) not in wanted:
+                continue
+            left, top, right, bottom = region.geometry.bounds
+            across = slice(*np.searchsorted(xs, (left, right)))
+            down = slice(*np.searchsorted(ys, (top, bottom)))
+            shapely.prepare(region.geometry)
+            # The nudge gives a centre that lies on an edge to exactly one side of it.
+            mask[down, across] |= shapely.contains_xy(
+                region.geometry, xs[across] + 2e-7, ys[down, None] + 1e-7
+            )
+        return mask
+
+    @cached_property
+    def _index(self) -> shapely.STRtree:
+        return shapely.STRtree([region.geometry for region in self._areas])
+
+    def _known(self, classes: Sequence[str] | None) -> set[str]:
+        known = {_folded(name) for name in self.classes}
+        for name in classes or ():
+            if _folded(name) not in known:
+                raise Slide2PixelError(
+                    f"The annotations have no area of class {name!r}. They have: "
+                    f"{', '.join(self.classes) or 'none'}."
+                )
+        return known if classes is None else {_folded(name) for name in classes}
+
+
+def as_points(coordinates: ArrayLike) -> NDArray[np.float64]:
+    """Return (n, 2) points. Raises ValueError for anything else."""
+    points = np.asarray(coordinates, float)
+    if not points.size:
+        return np.empty((0, 2))
+    if points.ndim != 2 or points.shape[1] < 2 or not (abs(points) < 1e10).all():
+        raise ValueError("a coordinate is not a pair of finite numbers")
+    return points[:, :2]
+
+
+def area_from_rings(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> shapely.Geometry:
+    """Return a valid area from hand-drawn rings, or a line or point where they enclose nothing."""
+    points = as_points(outline)
+    if len(points) < 3:
+        return line_from_points(points)
+    inner = [ring for ring in map(as_points, holes) if len(ring) >= 3]
+    polygon = shapely.Polygon(points, inner)
+    if polygon.is_valid:
+        return polygon
+    outer, *cuts = (
+        shapely.make_valid(shapely.Polygon(ring), method="structure", keep_collapsed=False)
+        for ring in (points, *inner)
+    )
+    return line_from_points(points) if outer.is_empty else outer - shapely.union_all(cuts)
+
+
+def line_from_points(coordinates: ArrayLike) -> shapely.Geometry:
+    points = as_points(coordinates)
+    if len(points) and not np.ptp(points, axis=0).any():
+        return shapely.Point(points[0])
+    return shapely.LineString(points)
+
+
+def _folded(name: str) -> str:
+    return name.strip().casefold()

@@ -1,0 +1,30 @@
+"""The `slide2pixel` command. Each command imports the library late, so that --help is quick."""
+
+import logging
+import sys
+
+import typer
+
+from napari_slide2pixel.cli import demo, info, score, tiles, train, view
+from napari_slide2pixel.cli.terminal import warn
+from napari_slide2pixel.errors import Slide2PixelError
+
+app = typer.Typer(
+    help="Learn from slide labels, score slides, and see why they were flagged. For research use.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+for command in (demo.demo, view.view, info.info, tiles.tiles, train.train, score.score):
+    app.command()(command)
+
+
+def main() -> None:
+    # These would repeat, less clearly, what our own message says.
+    for library in ("tifffile", "huggingface_hub"):
+        logging.getLogger(library).addFilter(lambda record: False)
+    try:
+        app()
+    except Slide2PixelError as error:
+        warn(f"Error: {error}")
+        sys.exit(1)

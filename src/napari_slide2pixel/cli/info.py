@@ -1,0 +1,20 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.terminal import say
+
+
+def info(slide: Annotated[Path, typer.Argument(help="A slide file.")], mpp: Mpp = None) -> None:
+    """Print a slide's format, size, pixel size and levels."""
+    from napari_slide2pixel.slides.slide import open_slide
+
+    opened = open_slide(slide, mpp=mpp)
+    pixel_size = f"{opened.mpp:.4g} µm" if opened.mpp else "unknown (scoring needs --mpp)"
+    say(f"File:       {opened.path}")
+    say(f"Format:     {opened.format}")
+    say(f"Size:       {opened.width} x {opened.height} px")
+    say(f"Pixel size: {pixel_size}")
+    say(f"Levels:     {', '.join(f'{lv.width} x {lv.height}' for lv in opened.stored_levels)}")

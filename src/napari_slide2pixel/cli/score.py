@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.terminal import (
+    SOME_SLIDES_FAILED,
+    print_ranking,
+    progress_bars,
+    say,
+    warn,
+)
+
+
+def score(
+    slides: Annotated[list[Path], typer.Argument(help="Slides, folders of slides, or a manifest.")],
+    model: Annotated[Path, typer.Option(help="A folder that `train` wrote.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
+    exact: Annotated[bool, typer.Option("--exact", help="Compute every tile exactly.")] = False,
+    mpp: Mpp = None,
+) -> None:
+    """Score slides tile by tile, and rank them."""
+    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.results.folder import RANKING_FILE
+    from napari_slide2pixel.study.score import score_study
+
+    loaded = load_model(model)
+    with progress_bars() as progress:
+        ranking = score_study(
+            slides, loaded, out, mpp=mpp, exact=exact, progress=progress, notify=warn
+        )
+    print_ranking(ranking)
+    say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE}")
+    if ranking["score"].isna().any():
+        raise typer.Exit(SOME_SLIDES_FAILED)

@@ -1,0 +1,74 @@
+"""Printing, and progress bars. Users' text is never read as markup."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+import rich.progress
+from rich.console import Console
+from rich.table import Table
+
+from napari_slide2pixel.progress import Progress
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+SOME_SLIDES_FAILED = 3
+"""The exit status of a run that finished, but not for every slide."""
+
+_OUTER_STAGES = ("Slides", "Folds")
+_out = Console(markup=False, highlight=False, emoji=False)
+_err = Console(markup=False, highlight=False, emoji=False, stderr=True)
+
+
+def say(text: str) -> None:
+    _out.print(text, soft_wrap=True)
+
+
+def warn(text: str) -> None:
+    _err.print(text, soft_wrap=True, style="red")
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for name in header:
+        table.add_column(name, overflow="fold")
+    for row in rows:
+        table.add_row(*map(str, row))
+    _out.print(table)
+
+
+def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
+    scored = ranking.dropna(subset="score")
+    if len(scored):
+        rows = scored[["rank", "slide", "score", "tiles"]].head(most_rows)
+        print_table(list(rows), rows.assign(score=rows["score"].map("{:.3f}".format)).to_numpy())
+    if len(scored) > most_rows:
+        say(f"and {len(scored) - most_rows} more")
+    for message in ranking.loc[ranking["score"].isna(), "message"]:
+        warn(f"NOT SCORED: {message}")
+
+
+@contextmanager
+def progress_bars() -> Iterator[Progress]:
+    """Show a bar for the slides or folds, and one for the step within. A log gets plain lines."""
+    columns = (
+        rich.progress.TextColumn("{task.description}"),
+        rich.progress.BarColumn(),
+        rich.progress.MofNCompleteColumn(),
+        rich.progress.TimeRemainingColumn(),
+    )
+    bars = rich.progress.Progress(
+        *columns, console=_err, transient=True, disable=not _err.is_terminal
+    )
+    tasks = {outer: bars.add_task("", visible=False) for outer in (True, False)}
+
+    def report(stage: str, done: int, total: int) -> None:
+        outer = stage in _OUTER_STAGES
+        if outer and done and not _err.is_terminal:
+            _err.print(f"{stage}: {done} of {total}")
+        change = bars.update if done else bars.reset
+        change(tasks[outer], description=stage, completed=done, total=total, visible=True)
+
+    with bars:
+        yield report

@@ -1,0 +1,37 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.terminal import progress_bars, say
+from napari_slide2pixel.errors import Slide2PixelError
+
+
+def tiles(
+    slide: Annotated[Path, typer.Argument(help="A slide file.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="For tiles.csv and preview.png.")],
+    model: Annotated[Path | None, typer.Option(help="Tile as this model would.")] = None,
+    mpp: Mpp = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
+) -> None:
+    """List a slide's tissue tiles, and draw them on a preview."""
+    import pandas as pd
+
+    from napari_slide2pixel.networks.card import read_card
+    from napari_slide2pixel.reports.preview import save_tile_preview
+    from napari_slide2pixel.slides.slide import open_slide
+    from napari_slide2pixel.storage import write_table
+    from napari_slide2pixel.tissue.grid import TILE_SIZE, tissue_tiles
+    from napari_slide2pixel.tissue.mask import find_tissue
+
+    table, preview = out / "tiles.csv", out / "preview.png"
+    opened = open_slide(slide, mpp=mpp)
+    size = read_card(model).tile_size_on(opened) if model else TILE_SIZE
+    if not overwrite and (table.exists() or preview.exists()):
+        raise Slide2PixelError(f"{out} holds tiles. Choose a new folder, or pass --overwrite.")
+    with progress_bars() as progress:
+        grid = tissue_tiles(opened, find_tissue(opened, progress=progress), size)
+    write_table(table, pd.DataFrame(grid))
+    save_tile_preview(preview, opened, grid)
+    say(f"{len(grid)} tiles of {size} px are listed in {table} and drawn in {preview}")

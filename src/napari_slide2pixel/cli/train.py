@@ -1,0 +1,81 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+import typer
+
+from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.terminal import (
+    SOME_SLIDES_FAILED,
+    print_table,
+    progress_bars,
+    say,
+    warn,
+)
+
+if TYPE_CHECKING:
+    from napari_slide2pixel.training.validation import TrainingMetrics
+
+
+def train(
+    manifest: Annotated[Path, typer.Argument(help="A table with columns slide, label and study.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the model.")],
+    lesion: Annotated[str, typer.Option(help="What the labels mark, e.g. necrosis.")] = "lesion",
+    hold_out: Annotated[
+        list[str] | None, typer.Option(help="A study that takes no part. Repeat for more.")
+    ] = None,
+    head: Annotated[
+        Literal["auto", "mlp", "linear"],
+        typer.Option(help="auto: the paper's head, unless validation clearly prefers linear."),
+    ] = "auto",
+    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Fixes folds and training.")] = 0,
+    weights: Annotated[
+        Path | None, typer.Option(help="ResNet50 weights (safetensors), in place of a download.")
+    ] = None,
+    mpp: Mpp = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
+) -> None:
+    """Train a model from slide labels, and measure it by cross-validation."""
+    from napari_slide2pixel.study.train import train_model
+
+    with progress_bars() as progress:
+        metrics = train_model(
+            manifest,
+            out,
+            lesion=lesion,
+            hold_out=hold_out or (),
+            head=head,
+            seed=seed,
+            mpp=mpp,
+            weights=weights,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    _print_metrics(metrics)
+    say(f"The model ({metrics.final.head} head) is in {out}")
+    for message in metrics.left_out:
+        warn(f"LEFT OUT: {message}")
+    if metrics.left_out:
+        raise typer.Exit(SOME_SLIDES_FAILED)
+
+
+def _print_metrics(metrics: "TrainingMetrics") -> None:
+    def shown(*values: float | None) -> list[str]:
+        return ["undefined" if value is None else f"{value:.2f}" for value in values]
+
+    print_table(
+        ["fold", "AUC", "head", "test studies"],
+        [
+            (n, *shown(f.auc), f.head if f.learned else "did not learn", ", ".join(f.test_studies))
+            for n, f in enumerate(metrics.folds, 1)
+        ],
+    )
+    say(f"\nROC AUC {metrics.auc_mean:.2f} ± {metrics.auc_std:.2f}, split by {metrics.split_by}\n")
+    pooled = metrics.pooled
+    print_table(
+        ["at a score of 0.5", "precision", "recall"],
+        [
+            ("lesion-free", *shown(pooled.lesion_free_precision, pooled.lesion_free_recall)),
+            ("lesion", *shown(pooled.lesion_precision, pooled.lesion_recall)),
+        ],
+    )
+    say("\n".join(["", *metrics.notes]))

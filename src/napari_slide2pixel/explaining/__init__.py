@@ -1,0 +1,1 @@
+"""From one tile's score to its pixels."""

@@ -1,0 +1,48 @@
+"""A tile's maps, as ranks. Imports no torch."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Mask, Tile
+
+KINDS = ("abs", "mean", "var", "evidence")
+DEFAULT_KIND = "abs"
+DEFAULT_THRESHOLD = 0.9
+
+Ranks = NDArray[np.float32]
+
+
+@dataclass(frozen=True, eq=False)
+class Explanation:
+    tile: Tile
+    score: float
+    """Every tile has hot spots, healthy ones too: show this beside any map."""
+    maps: Mapping[str, Ranks]
+
+    def ranks(self, kind: str = DEFAULT_KIND) -> Ranks:
+        """Return, for each pixel of the model's tile, the share of pixels that matter less."""
+        if kind not in self.maps:
+            raise Slide2PixelError(f"{kind!r} is not a map. Choose {', '.join(self.maps)}.")
+        return self.maps[kind]
+
+    def mask(self, threshold: float = DEFAULT_THRESHOLD, kind: str = DEFAULT_KIND) -> Mask:
+        """Return the pixels whose rank is at least the threshold (eq. 6)."""
+        if not 0 <= threshold <= 1:
+            raise Slide2PixelError(f"The threshold {threshold} is not between 0 and 1.")
+        return self.ranks(kind) >= threshold
+
+
+def percentile_ranks(values: NDArray[np.floating]) -> Ranks:
+    """Return the share of the values that are strictly smaller than each (eq. 5)."""
+    order = np.argsort(values, axis=None)
+    ordered = values.ravel()[order]
+    smaller = np.arange(values.size, dtype=np.float32)
+    smaller[1:][ordered[1:] == ordered[:-1]] = 0
+    ranks = np.empty(values.size, np.float32)
+    ranks[order] = np.maximum.accumulate(smaller) / values.size
+    ranks.flags.writeable = False
+    return ranks.reshape(values.shape)

@@ -1,0 +1,124 @@
+"""The manifest: which slides there are, and what is known of each."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.slides.pixel_size import parse_mpp
+from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES
+from napari_slide2pixel.storage import StrPath
+from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table
+
+OPTIONAL_COLUMNS = ("label", "study", "dose", "annotations", "mpp", "animal")
+_LABELS = {
+    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "yes", "true", "positive"), 1),
+    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "no", "false", "negative"), 0),
+}
+
+
+@dataclass(frozen=True)
+class Entry:
+    path: Path
+    where: str = ""
+    """The row that lists the slide, for messages."""
+    mpp: float | None = None
+    annotations: Path | None = None
+    study: str = ""
+    columns: dict[str, str] = field(default_factory=dict)
+    """All cells but the slide's path, as text."""
+
+
+def read_manifest(path: StrPath) -> list[Entry]:
+    path = _absolute(path)
+    spellings: dict[str, str] = {}
+    entries = []
+    for number, cells in read_table(path, ["slide"], OPTIONAL_COLUMNS).items():
+        where = f"row {number} of {path.name}"
+        if not (slide := cells.pop("slide")):
+            raise Slide2PixelError(f"There is no slide in {where}. Name one, or delete the row.")
+        annotations, study = cells.get("annotations"), cells.get("study", "")
+        entries.append(
+            Entry(
+                _beside(path, slide),
+                where,
+                parse_mpp(cells.get("mpp", ""), where),
+                _beside(path, annotations) if annotations else None,
+                # S01 and s01 are one study, or it would reach both training and test.
+                spellings.setdefault(folded(study), study),
+                cells,
+            )
+        )
+    if not entries:
+        raise Slide2PixelError(f"{path} lists no slides.")
+    return entries
+
+
+def collect_slides(sources: Iterable[StrPath]) -> list[Entry]:
+    """Return the slides that files, folders (searched in depth) and manifests name."""
+    entries = []
+    for source in map(_absolute, sources):
+        if source.is_dir():
+            if not (found := [Entry(path) for path in _slides_under(source)]):
+                raise Slide2PixelError(f"{source} holds no slide ({', '.join(SLIDE_SUFFIXES)}).")
+            entries += found
+        elif source.suffix.lower() in TABLE_SUFFIXES:
+            entries += read_manifest(source)
+        else:
+            entries.append(Entry(source))
+    return entries
+
+
+def missing_slides(entries: Sequence[Entry]) -> list[str]:
+    return [
+        f"{entry.path} does not exist" + (f" ({entry.where})." if entry.where else ".")
+        for entry in entries
+        if not os.path.exists(entry.path)  # noqa: PTH110, as Path.exists raises on odd names
+    ]
+
+
+def doubled_slides(entries: Sequence[Entry]) -> list[str]:
+    mentions = defaultdict(list)
+    for entry in entries:
+        mentions[os.path.normcase(os.path.realpath(entry.path))].append(entry)
+    return [
+        f"{same[0].path} is listed {len(same)} times "
+        f"({'; '.join(entry.where or 'given directly' for entry in same)})."
+        for same in mentions.values()
+        if len(same) > 1
+    ]
+
+
+def labels_of(entries: Sequence[Entry]) -> list[int | None]:
+    """Return 1 for a slide with the lesion, 0 for one without, and None for an empty label."""
+    if "label" not in entries[0].columns:
+        raise Slide2PixelError("The manifest has no column named label, which training needs.")
+    labels = []
+    for entry in entries:
+        text = entry.columns["label"]
+        if text and folded(text) not in _LABELS:
+            raise Slide2PixelError(
+                f"The label {text!r} in {entry.where} is not 1/0, yes/no, true/false or "
+                "positive/negative."
+            )
+        labels.append(_LABELS.get(folded(text)))
+    return labels
+
+
+def _absolute(path: StrPath) -> Path:
+    path = Path(path).absolute()
+    return path.parent.resolve() / path.name if path.name != ".." else path.resolve()
+
+
+def _beside(manifest: Path, cell: str) -> Path:
+    return _absolute(manifest.parent / cell.replace("\\", "/").replace("\0", ""))
+
+
+def _slides_under(folder: Path) -> list[Path]:
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.name.lower().endswith(SLIDE_SUFFIXES) and not path.name.startswith(".")
+    )

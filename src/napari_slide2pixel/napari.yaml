@@ -1,0 +1,53 @@
+name: napari-slide2pixel
+display_name: Slide2Pixel
+visibility: public
+categories: ["Annotation", "Measurement", "Visualization", "IO"]
+contributions:
+  commands:
+    - id: napari-slide2pixel.read_slide
+      title: Open a whole-slide image
+      python_name: napari_slide2pixel.plugin.readers:slide_reader
+    - id: napari-slide2pixel.read_annotations
+      title: Open annotations
+      python_name: napari_slide2pixel.plugin.readers:annotation_reader
+    - id: napari-slide2pixel.synthetic_sample
+      title: Draw a synthetic liver slide
+      python_name: napari_slide2pixel.plugin.samples:synthetic_liver
+    - id: napari-slide2pixel.real_sample
+      title: Download a real H&E slide
+      python_name: napari_slide2pixel.plugin.samples:real_skin
+    - id: napari-slide2pixel.workbench
+      title: Score, explain and compare
+      python_name: napari_slide2pixel.plugin.workbench:Workbench
+    - id: napari-slide2pixel.score
+      title: Score a slide
+      python_name: napari_slide2pixel.plugin.score_widget:ScoreWidget
+    - id: napari-slide2pixel.explain
+      title: Explain tiles
+      python_name: napari_slide2pixel.plugin.explain_widget:ExplainWidget
+    - id: napari-slide2pixel.metrics
+      title: Compare explanations with annotations
+      python_name: napari_slide2pixel.plugin.metrics_widget:MetricsWidget
+  readers:
+    - command: napari-slide2pixel.read_slide
+      filename_patterns: ["*.svs", "*.tif", "*.tiff"]
+      accepts_directories: false
+    - command: napari-slide2pixel.read_annotations
+      filename_patterns: ["*.geojson", "*.json"]
+      accepts_directories: false
+  sample_data:
+    - command: napari-slide2pixel.synthetic_sample
+      key: synthetic-liver
+      display_name: Synthetic liver with necrosis
+    - command: napari-slide2pixel.real_sample
+      key: cmu-1-small-region
+      display_name: Real skin (CMU-1, 2 MB download)
+  widgets:
+    - command: napari-slide2pixel.workbench
+      display_name: All steps
+    - command: napari-slide2pixel.score
+      display_name: Score
+    - command: napari-slide2pixel.explain
+      display_name: Explain
+    - command: napari-slide2pixel.metrics
+      display_name: Metrics

@@ -1,0 +1,1 @@
+"""The encoder, the head and the model folder."""

@@ -1,0 +1,139 @@
+"""Explain the selected tile, or the top tiles."""
+
+from collections.abc import Sequence
+
+from magicgui.widgets import ComboBox, FloatSlider
+from napari import Viewer
+
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin.controls import Panel, Text, button, form
+from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.models import model_in
+from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.progress import Progress
+
+MAP_NAMES = {
+    "abs": "Contextual (abs)",
+    "mean": "Contextual (mean)",
+    "var": "Contextual (var)",
+    "evidence": "Evidence",
+}
+
+
+class ExplainWidget(Panel):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.session = Session.of(napari_viewer)
+        self.headline, self.hint, self.reading, self.caption = (
+            Text(heading=True),
+            Text(),
+            Text(),
+            Text(),
+        )
+        self.explain_button = button(
+            "Explain selected tile", "Show the pixels behind its score.", self.explain_selected
+        )
+        self.explain_top_button = button(
+            "Explain top tiles", "Explain the tiles listed under Score.", self.explain_top
+        )
+        self.job = JobBar()
+        self.map_box = ComboBox(
+            label="Map",
+            choices=[(name, kind) for kind, name in MAP_NAMES.items()],
+            tooltip="Contextual: what the model reacts to. Evidence: what speaks for the lesion.",
+        )
+        self.threshold_slider = FloatSlider(
+            label="Threshold",
+            min=0,
+            max=0.99,
+            step=0.01,
+            tooltip="0.90 outlines the tenth of each tile that matters most.",
+        )
+        self._form = form(self.map_box, self.threshold_slider)
+        self.fill(
+            self.headline,
+            self.hint,
+            (self.explain_button, self.explain_top_button),
+            self.job,
+            self._form.native,
+            self.reading,
+            self.caption,
+        )
+        self._refresh()
+        self.map_box.changed.connect(self._set_map, max_args=0)
+        self.threshold_slider.changed.connect(self._set_map, max_args=0)
+        self.job.busy_changed.connect(self._refresh)
+        self.session.changed.connect(self._refresh)
+
+    def explain_selected(self) -> None:
+        if self.session.current and (tile := self.session.current.selected):
+            self.session.navigation.fly_to(tile)
+            self._explain([tile])
+
+    def explain_top(self) -> None:
+        if result := self.session.result:
+            self._explain(result.scores.top(self.session.top_count))
+
+    def _explain(self, tiles: Sequence[Tile]) -> None:
+        session = self.session
+        view, result = session.current, session.result
+        if not (view and result):
+            return
+        wanted = [tile for tile in tiles if tile not in result.explanations]
+        finished: dict[Tile, Explanation] = {}
+
+        def work(progress: Progress) -> None:
+            progress("Loading the model", 0, 0)
+            from napari_slide2pixel.explaining.explain import explain_tile
+
+            model = model_in(result.model_folder, result.card.head_sha256)
+            for done, tile in enumerate(wanted):
+                progress("Explaining", done, len(wanted))
+                finished[tile] = explain_tile(result.slide, model, tile.x, tile.y)
+
+        def show_finished(_: None = None) -> None:
+            result.explanations.update(finished.copy())
+            if view.result is result and not view.is_closed:
+                view.show_explanations(session.kind, session.threshold)
+                session.navigation.suit_zoom()
+                session.changed.emit()
+
+        self.job.start(work, show_finished, view=view, on_failure=show_finished)
+
+    def _set_map(self) -> None:
+        self.session.set_map(self.map_box.value, round(self.threshold_slider.value, 2))
+
+    def _refresh(self) -> None:
+        session = self.session
+        result = session.result
+        tile = session.current.selected if session.current and result else None
+        self.explain_button.setEnabled(tile is not None and not self.job.is_busy)
+        self.explain_top_button.setEnabled(result is not None and not self.job.is_busy)
+        self.explain_top_button.setText(f"Explain top {session.top_count}")
+        with self.map_box.changed.blocked(), self.threshold_slider.changed.blocked():
+            self.map_box.value, self.threshold_slider.value = session.kind, session.threshold
+
+        if result and tile:
+            score = result.score_of[tile]
+            self.headline.say(f"Tile score {score:.2f}: {result.card.verdict(score)}")
+            self.hint.say(
+                f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."
+            )
+        else:
+            self.headline.say("")
+            self.hint.say("Click a scored tile." if result else "Score a slide first, under Score.")
+        self.reading.say(self._how_to_read() if result and result.explanations else "")
+        self.caption.say(result.card.caption() if result else "")
+
+    def _how_to_read(self) -> str:
+        meaning = (
+            "where the evidence for the lesion lies"
+            if self.session.kind == "evidence"
+            else "what the model is sensitive to, often a lesion's border"
+        )
+        return (
+            f"Green to yellow shows {meaning}. The yellow line encloses the top "
+            f"{1 - self.session.threshold:.0%} of each tile. Healthy tiles have hot spots too, so "
+            "read each map with the score in its corner."
+        )

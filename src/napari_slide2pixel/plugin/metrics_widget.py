@@ -1,0 +1,200 @@
+"""Compare the explained tiles with annotations."""
+
+from pathlib import Path
+
+import pandas as pd
+from magicgui.widgets import ComboBox
+from napari import Viewer
+from napari.layers import Layer, Shapes
+from qtpy.QtCore import QTimer
+from qtpy.QtWidgets import QFileDialog
+
+from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, read_annotations
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
+from napari_slide2pixel.plugin.explain_widget import MAP_NAMES
+from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.metrics_display import MetricsTable, ThresholdPlot, figure_text
+from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.shapes import annotation_layer_data, annotations_of
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.storage import write_table
+
+PLOTTED_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
+
+
+class MetricsWidget(Panel):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.session = Session.of(napari_viewer)
+        self.rows: pd.DataFrame | None = None
+        """What is shown and exported: a row per explained tile, at the current threshold."""
+        self.open_button = button("Open annotations…", "Choose a file.", self._ask_for_annotations)
+        self.draw_button = button("Draw annotations", "Outline the lesion by hand.", self.draw)
+        self.layer_box = ComboBox(label="Annotations", tooltip="Any Shapes layer of this slide.")
+        self.class_box = ComboBox(label="Class", tooltip="The class that marks the lesion.")
+        self.loading, self.job = JobBar(), JobBar()
+        self.hint, self.headline, self.summary = Text(), Text(heading=True), Text()
+        self.table, self.plot = MetricsTable(), ThresholdPlot()
+        self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
+        self._form = form(self.layer_box, self.class_box)
+        self.fill(
+            (self.open_button, self.draw_button),
+            self.loading,
+            self._form.native,
+            self.hint,
+            self.headline,
+            self.summary,
+            self.table,
+            self.plot,
+            self.export_button,
+            self.job,
+        )
+        self._known_layers: list[Shapes] = []
+        self._picked_class: str | None = None
+        self._compared: object = None
+        self._quiet = QTimer(self)
+        self._quiet.setSingleShot(True)
+        self._quiet.setInterval(150)
+        self._quiet.timeout.connect(self._compare)
+
+        self.layer_box.changed.connect(self._refresh, max_args=0)
+        self.class_box.changed.connect(self._pick_class)
+        self.table.cellClicked.connect(self._fly_to_row)
+        self.session.changed.connect(self._refresh)
+        self.session.shapes_edited.connect(self._invalidate)
+        self._refresh()
+
+    def open(self, path: Path) -> None:
+        if view := self.session.current:
+
+            def add(annotations: Annotations) -> None:
+                layer = Layer.create(*annotation_layer_data(annotations, path))
+                self.session.add_annotations(layer, view)
+
+            self.loading.start(lambda progress: read_annotations(path), add, view=view)
+
+    def draw(self) -> None:
+        if view := self.session.current:
+            name = f"{view.slide.name} drawn"
+            layer = self.session.viewer.add_shapes(name=name, ndim=2, units=view.layer.units)
+            layer.mode = "add_polygon_lasso"
+
+    def export(self, path: Path) -> None:
+        if self.rows is not None:
+            try:
+                write_table(path, self.rows)
+                self.job.message.say(f"Saved {path}")
+            except Slide2PixelError as error:
+                self.job.fail(error)
+
+    def _ask_for_annotations(self) -> None:
+        near = self.session.current.slide.path if self.session.current else None
+        if path := ask_for_file(self, "annotations", ANNOTATION_SUFFIXES, near):
+            self.open(path)
+
+    def _ask_where_to_export(self) -> None:
+        if view := self.session.current:
+            start = str(view.slide.path.with_name(f"{view.slide.name}-metrics.csv"))
+            chosen, _ = QFileDialog.getSaveFileName(self, "Export metrics", start, "CSV (*.csv)")
+            if chosen:
+                self.export(Path(chosen))
+
+    def _pick_class(self, name: str) -> None:
+        self._picked_class = name
+        self._invalidate()
+
+    def _fly_to_row(self, row: int) -> None:
+        if self.rows is not None:
+            self.session.navigation.fly_to(Tile(*self.rows[list(Tile._fields)].iloc[row].tolist()))
+
+    def _refresh(self) -> None:
+        session = self.session
+        self.open_button.setEnabled(session.current is not None)
+        self.draw_button.setEnabled(session.current is not None)
+        self._offer_layers()
+        result = session.result
+        explained = len(result.explanations) if result else 0
+        inputs = (result, explained, self.layer_box.value, session.kind, session.threshold)
+        if inputs != self._compared:
+            self._compared = inputs
+            self._invalidate()
+
+    def _offer_layers(self) -> None:
+        """Keep the user's choice, until a new layer comes."""
+        layers, chosen = self.session.shapes_layers(), self.layer_box.value
+        if layers and (layers[-1] not in self._known_layers or chosen not in layers):
+            chosen = layers[-1]
+        self._known_layers = layers
+        offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
+
+    def _invalidate(self) -> None:
+        """Take the old figures down at once, and compare when the edits pause."""
+        self.job.discard()
+        self._show_hint("Comparing…")
+        self._quiet.start()
+
+    def _compare(self) -> None:
+        session = self.session
+        self._offer_layers()
+        view, result, layer = session.current, session.result, self.layer_box.value
+        annotations = annotations_of(layer, view.layer) if view and layer else Annotations([])
+        class_name = self._offer_classes(annotations, result.card.lesion if result else "")
+        if not (result and result.explanations):
+            self._show_hint("Score a slide and explain a tile first.")
+        elif not annotations.classes:
+            self._show_hint("Open this slide's annotations, or draw around the lesion.")
+        elif not class_name:
+            self._show_hint(f"Choose the class that marks {result.card.lesion}.")
+        else:
+            explained = sorted(result.explanations.values(), key=lambda each: -each.score)
+            kind, threshold = session.kind, session.threshold
+
+            def work(progress: Progress) -> pd.DataFrame:
+                rows = compare_with_annotations(
+                    explained,
+                    annotations,
+                    classes=class_name,
+                    kind=kind,
+                    thresholds=sorted({threshold, *PLOTTED_THRESHOLDS}),
+                    progress=progress,
+                )
+                rows.insert(0, "slide", result.slide.name)
+                return rows.assign(**{"class": class_name, "model": result.card.caption()})
+
+            self.job.start(work, self._show_figures, view=view)
+
+    def _offer_classes(self, annotations: Annotations, lesion: str) -> str | None:
+        picked = self._picked_class
+        name = picked if picked in annotations.classes else annotations.class_for(lesion)
+        choices = [(each, each) for each in annotations.classes]
+        offer(self.class_box, choices if name else [("Choose…", ""), *choices], name or "")
+        return name
+
+    def _show_hint(self, hint: str) -> None:
+        self.rows = None
+        self.hint.say(hint)
+        for part in (self.headline, self.summary, self.table, self.plot, self.export_button):
+            part.hide()
+
+    def _show_figures(self, rows: pd.DataFrame) -> None:
+        threshold = self.session.threshold
+        self.rows = shown = rows[rows["threshold"] == threshold].reset_index(drop=True)
+        counted = shown["precision"].count()
+        touches, touches_chance, precision, chance = map(figure_text, shown[METRICS].mean())
+        self.hint.say("" if counted else "No explained tile holds an annotation of this class.")
+        self.headline.say(f"Precision {precision} (chance {chance})")
+        self.summary.say(
+            f"Intersection {touches} (chance {touches_chance}). Means over the {counted} of "
+            f"{len(shown)} explained tiles that hold an annotation. "
+            f"{MAP_NAMES[self.session.kind]} map, threshold {threshold:.2f}."
+        )
+        self.table.show_rows(shown)
+        self.table.show()
+        self.export_button.show()
+        if counted:
+            self.plot.show()
+            self.plot.show_curves(rows, threshold)

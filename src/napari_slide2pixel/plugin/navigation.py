@@ -1,0 +1,111 @@
+"""The pointer, the keys and the camera."""
+
+import math
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
+from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
+from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES
+
+if TYPE_CHECKING:
+    from napari_slide2pixel.plugin.session import Session
+
+_CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
+_LINE_WIDTH = 2.5  # screen pixels
+_CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
+_CLOSE_UP_OPACITY = 0.08
+
+
+class Navigation:
+    def __init__(self, session: "Session") -> None:
+        self._session = session
+        self._applied: WeakKeyDictionary[Layer, float] = WeakKeyDictionary()
+        self._settled = QTimer(session)
+        self._settled.setSingleShot(True)
+        self._settled.setInterval(120)
+        self._settled.timeout.connect(self.suit_zoom)
+        viewer = session.viewer
+        # A layer's own callbacks would fire only while it is the active one.
+        viewer.mouse_drag_callbacks.append(self._on_press)
+        viewer.mouse_move_callbacks.append(self._on_move)
+        viewer.scene.camera.events.zoom.connect(self._on_zoom)
+        viewer.bind_key("N", lambda viewer: self.step(1), overwrite=True)
+        viewer.bind_key("Shift-N", lambda viewer: self.step(-1), overwrite=True)
+
+    def fly_to(self, tile: Tile) -> None:
+        """Select a tile of the current slide, and fill most of the canvas with it."""
+        if view := self._session.current:
+            viewer = self._session.viewer
+            centre = slide_to_world(view.layer, np.add(tile[:2], tile.size / 2))
+            viewer.scene.camera.center = (0, *centre)
+            side = tile.size * view.layer.scale[-1]
+            viewer.scene.camera.zoom = 0.75 * min(viewer.canvas.size) / side
+            self._session.select(view, tile)
+
+    def step(self, by: int) -> None:
+        """Fly to the next or the previous of the top tiles."""
+        session = self._session
+        if session.current and session.result:
+            top, selected = session.result.scores.top(session.top_count), session.current.selected
+            self.fly_to(top[(top.index(selected) + by) % len(top) if selected in top else 0])
+
+    def suit_zoom(self) -> None:
+        """Keep outlines visible from afar, and lift the score's colour off tissue seen close up."""
+        session = self._session
+        if not (view := session.current):
+            return
+        magnification = session.viewer.scene.camera.zoom * view.layer.scale[-1]
+        width = 2.0 ** round(math.log2(_LINE_WIDTH / magnification))
+        for layer in filter(view.owns, session.shapes_layers()):
+            if self._is_new(layer, width):
+                layer.edge_width = layer.current_edge_width = width
+        if (frame := view.overlays.get(FRAME)) is not None and self._is_new(frame, width):
+            frame.edge_width = width
+        if not session.result:
+            return
+        on_screen = session.result.tile_size * magnification
+        close_up = on_screen > _CLOSE_UP * min(session.viewer.canvas.size)
+        opacities = {
+            SCORES: _CLOSE_UP_OPACITY if close_up else SCORE_OPACITY,
+            CAPTIONS: float(on_screen > 50),
+        }
+        for role, opacity in opacities.items():
+            if (layer := view.overlays.get(role)) is not None and self._is_new(layer, opacity):
+                layer.opacity = opacity
+
+    def _is_new(self, layer: Layer, value: float) -> bool:
+        """Apply a value only when it changes, so that the user's own setting lasts until then."""
+        before, self._applied[layer] = self._applied.get(layer), value
+        return before != value
+
+    def _on_zoom(self) -> None:
+        self._settled.start()
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        active = viewer.layers.selection.active
+        if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
+            return
+        start, position = np.array(event.pos), event.position
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK:
+                return
+            yield
+        if self._session.current and self._session.result:
+            self._session.select(self._session.current, self._tile_at(position))
+
+    def _on_move(self, viewer: Any, event: Any) -> None:
+        if result := self._session.result:
+            tile = self._tile_at(event.position)
+            self._session.hovered.emit(result.score_of[tile] if tile else None)
+
+    def _tile_at(self, position: Any) -> Tile | None:
+        view, result = self._session.current, self._session.result
+        return result.tile_at(*world_to_slide(view.layer, position)) if view and result else None

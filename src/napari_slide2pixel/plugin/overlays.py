@@ -1,0 +1,90 @@
+"""The layers that show scores and explanations on a slide. Each is given as layer data."""
+
+from collections.abc import Collection, Mapping
+
+import matplotlib
+import numpy as np
+from napari.utils.colormaps import Colormap, DirectLabelColormap
+
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Tile, ceil_div
+from napari_slide2pixel.plugin.placement import to_data
+from napari_slide2pixel.plugin.slide_layer import LayerData
+from napari_slide2pixel.plugin.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
+from napari_slide2pixel.reports.colours import MASK_COLOUR, SCORE_COLOURMAP
+from napari_slide2pixel.slides.slide import Slide
+
+SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
+SCORE_OPACITY = 0.5
+
+
+def score_layer_data(slide: Slide, size: int, scores: Mapping[Tile, float]) -> LayerData:
+    """Return one pixel per tile: 0 where not scored, else 1 to 255 for scores from 0 to 1."""
+    bins = np.zeros(_grid_shape(slide, size), np.uint8)
+    for tile, score in scores.items():
+        bins[_cell(tile)] = 1 + round(score * (SCORE_BINS - 1))
+    colours = matplotlib.colormaps[SCORE_COLOURMAP](np.linspace(0, 1, SCORE_BINS))
+    options = {"colormap": _label_colours(dict(enumerate(colours, 1))), "opacity": SCORE_OPACITY}
+    return bins, options, "labels"
+
+
+def attribution_layer_data(
+    slide: Slide, explained: Collection[Explanation], kind: str
+) -> LayerData:
+    # Low ranks are clear, so that the tissue stays readable. Green is H&E's missing hue.
+    colours = Colormap(
+        [(0, 0.3, 0.2, 0), (0, 0.3, 0.2, 0), (0, 0.6, 0.3, 0.55), (0.85, 1, 0.1, 1)],
+        controls=[0, 0.5, 0.8, 1],
+        name="attribution",
+    )
+    options = {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.55, "multiscale": True}
+    return _mosaic(slide, explained, kind, np.asarray, np.float32("nan")), options, "image"
+
+
+def mask_layer_data(
+    slide: Slide, explained: Collection[Explanation], kind: str, threshold: float
+) -> LayerData:
+    levels = _mosaic(slide, explained, kind, lambda ranks: ranks >= threshold, np.uint8(0))
+    options = {"colormap": _label_colours({1: MASK_COLOUR}), "opacity": 1.0, "multiscale": True}
+    return levels, options, "labels"
+
+
+def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
+    """Return each explained tile's score, written in its corner."""
+    corners = [np.add(each.tile[:2], each.tile.size * 0.02) for each in explained]
+    options = {
+        "features": {"score": [each.score for each in explained]},
+        "text": {"string": "{score:.2f}", "color": "black", "size": 14, "anchor": "upper_left"},
+        "size": 0,
+        "border_width": 0,
+        "face_color": "transparent",
+    }
+    return to_data(corners), options, "points"
+
+
+def frame_layer_data(tile: Tile) -> LayerData:
+    """Return the selected tile's four edges. As Shapes they could pass for an annotation."""
+    corners = to_data(np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * tile.size + tile[:2])
+    edges = np.stack([corners, np.roll(corners, -1, axis=0) - corners], axis=1)
+    return edges, {"edge_color": "black", "vector_style": "line", "opacity": 1.0}, "vectors"
+
+
+def _mosaic(
+    slide: Slide, explained: Collection[Explanation], kind: str, paint: Paint, empty: np.generic
+) -> list[TileMosaic]:
+    tiles = {_cell(each.tile): each.ranks(kind) for each in explained}
+    any_one = next(iter(explained))
+    grid_shape = _grid_shape(slide, any_one.tile.size)
+    return mosaic_pyramid(tiles, grid_shape, len(any_one.ranks(kind)), paint, empty)
+
+
+def _label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:
+    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
+
+
+def _grid_shape(slide: Slide, size: int) -> Cell:
+    return ceil_div(slide.height, size), ceil_div(slide.width, size)
+
+
+def _cell(tile: Tile) -> Cell:
+    return tile.y // tile.size, tile.x // tile.size

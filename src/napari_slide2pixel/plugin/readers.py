@@ -1,0 +1,43 @@
+"""napari's readers for slides and for annotations."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import napari
+
+from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, read_annotations
+from napari_slide2pixel.plugin.shapes import annotation_layer_data
+from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data
+from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES, open_slide
+
+Reader = Callable[[str], list[LayerData]]
+
+
+def slide_reader(path: str | list[str]) -> Reader | None:
+    return read_slide if _ends_with(path, SLIDE_SUFFIXES) else None
+
+
+def annotation_reader(path: str | list[str]) -> Reader | None:
+    return read_annotation_file if _ends_with(path, ANNOTATION_SUFFIXES) else None
+
+
+def read_slide(path: str) -> list[LayerData]:
+    _watch_viewer()
+    return [slide_layer_data(open_slide(path))]
+
+
+def read_annotation_file(path: str) -> list[LayerData]:
+    _watch_viewer()
+    return [annotation_layer_data(read_annotations(path), Path(path))]
+
+
+def _ends_with(path: str | list[str], suffixes: tuple[str, ...]) -> bool:
+    return isinstance(path, str) and path.lower().endswith(suffixes)
+
+
+def _watch_viewer() -> None:
+    """A reader cannot place its layer. The viewer's session does, as the layer arrives."""
+    if (viewer := napari.current_viewer()) is not None:
+        from napari_slide2pixel.plugin.session import Session
+
+        Session.of(viewer)

@@ -1,0 +1,202 @@
+"""Open a slide, pick a model, score."""
+
+from pathlib import Path
+
+import numpy as np
+from magicgui.widgets import ComboBox, FileEdit, LineEdit, SpinBox
+from napari import Viewer
+from napari.layers import Layer
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.networks.card import read_card
+from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
+from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.models import model_in, remember_model, remembered_model
+from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.slide_layer import slide_layer_data
+from napari_slide2pixel.plugin.slide_view import Result, SlideView
+from napari_slide2pixel.plugin.top_tiles import ScoreLegend, TopTiles
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.slides.pixel_size import parse_mpp
+from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES, Slide, open_slide
+
+MOST_TOP_TILES = 100
+
+
+class ScoreWidget(Panel):
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.session = Session.of(napari_viewer)
+        self.open_button = button("Open slide…", "Choose a scanned slide.", self._ask_for_slide)
+        self.slide_box = ComboBox(label="Slide", tooltip="The open slide to show and score.")
+        self.mpp_edit = LineEdit(
+            label="µm per pixel", tooltip="From the file. Type it if missing: about 0.5 at 20x."
+        )
+        self.model_edit = FileEdit(label="Model", mode="d", tooltip="A trained model's folder.")
+        self.model_edit.choose_btn.text = "Choose…"
+        self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
+        self.job = JobBar()
+        self.hint, self.headline, self.caption = Text(), Text(heading=True), Text()
+        self.legend, self.pointer, self.top_tiles = ScoreLegend(), Text(" "), TopTiles()
+        self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
+        self._inputs = form(self.slide_box, self.mpp_edit, self.model_edit)
+        self._count = form(self.count_box)
+        self.fill(
+            self.open_button,
+            self._inputs.native,
+            self.score_button,
+            self.job,
+            self.hint,
+            self.headline,
+            self.caption,
+            self.legend,
+            self.pointer,
+            self._count.native,
+            self.top_tiles,
+        )
+        self._running: tuple[SlideView, int, dict[Tile, float]] | None = None
+        self._shown_slide: Slide | None = None
+        self._painted = 0
+        if remembered := remembered_model():
+            self.model_edit.value = remembered
+
+        self.slide_box.changed.connect(self._switch_slide)
+        self.model_edit.changed.connect(self._refresh, max_args=0)
+        self.count_box.changed.connect(self._set_top_count)
+        self.mpp_edit.native.editingFinished.connect(self._apply_pixel_size)
+        self.top_tiles.chosen.connect(self.session.navigation.fly_to)
+        self.job.ticked.connect(self._paint_progress)
+        self.job.busy_changed.connect(self._refresh)
+        self.session.changed.connect(self._refresh)
+        self.session.hovered.connect(self._show_hovered)
+        self._refresh()
+
+    def open(self, path: Path) -> None:
+        def work(progress: Progress) -> Slide:
+            progress("Opening", 0, 0)
+            slide = open_slide(path)
+            np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
+            return slide
+
+        def add(slide: Slide) -> None:
+            layer = self.session.viewer.add_layer(Layer.create(*slide_layer_data(slide)))
+            self.session.viewer.fit_to_view(layers=[layer])
+
+        self.job.start(work, add)
+
+    def score(self) -> None:
+        view, folder = self.session.current, self._model_folder()
+        if not (view and folder and self._apply_pixel_size()):
+            return
+        slide, before = view.slide, view.result
+        try:
+            card = read_card(folder)
+            size = card.tile_size_on(slide)
+        except Slide2PixelError as error:
+            self.job.fail(error)
+            return
+        remember_model(folder)
+        so_far: dict[Tile, float] = {}
+
+        def work(progress: Progress) -> Result:
+            progress("Loading the model", 0, 0)
+            from napari_slide2pixel.scoring.score import score_slide
+
+            model = model_in(folder, card.head_sha256)
+            scores = score_slide(slide, model, progress=progress, on_tile=so_far.__setitem__)
+            return Result(slide, folder, card, scores)
+
+        def end(result: Result | None) -> None:
+            self._running = None
+            if not view.is_closed:
+                self.session.set_result(view, result)
+
+        self.session.set_result(view, None)
+        view.is_scoring, self._running, self._painted = True, (view, size, so_far), 0
+        # A half-coloured slide could pass for a healthy one, so a failed run leaves no trace.
+        self.job.start(work, end, view=view, on_failure=lambda: end(before))
+        self.session.changed.emit()
+
+    def _paint_progress(self) -> None:
+        if self._running:
+            view, size, so_far = self._running
+            if len(so_far) > self._painted and not view.is_closed:
+                self._painted = len(so_far)
+                view.show_scores(size, so_far.copy())
+
+    def _model_folder(self) -> Path | None:
+        typed = self.model_edit.line_edit.value.strip().strip('"')
+        return Path(typed).expanduser().absolute() if typed else None
+
+    def _ask_for_slide(self) -> None:
+        near = self.session.current.slide.path if self.session.current else None
+        if path := ask_for_file(self, "slide", SLIDE_SUFFIXES, near):
+            self.open(path)
+
+    def _switch_slide(self, view: SlideView) -> None:
+        self.session.bring_to_front(view)
+        self.session.viewer.fit_to_view(layers=[view.layer])
+
+    def _set_top_count(self, count: int) -> None:
+        self.session.top_count = count
+        self.session.changed.emit()
+
+    def _apply_pixel_size(self) -> bool:
+        view, typed = self.session.current, self.mpp_edit.value.strip()
+        if view and typed != _mpp_text(view.slide):
+            try:
+                slide = open_slide(view.slide.path, mpp=parse_mpp(typed, "the pixel size box"))
+            except Slide2PixelError as error:
+                self.job.fail(error)
+                return False
+            view.replace_slide(slide)
+            self.job.message.say("")
+            self.session.bring_to_front(view)
+            self.session.viewer.fit_to_view(layers=[view.layer])
+        return True
+
+    def _show_hovered(self, score: float | None) -> None:
+        shown = "not examined" if score is None else f"{score:.3f}"
+        self.pointer.setText(f"Under the pointer: {shown}")
+
+    def _refresh(self) -> None:
+        session, idle = self.session, not self.job.is_busy
+        view, result = session.current, session.result
+        offer(self.slide_box, [(each.layer.name, each) for each in session.views], view)
+        if (slide := view.slide if view else None) is not self._shown_slide:
+            self._shown_slide = slide
+            self.mpp_edit.value = _mpp_text(slide) if slide else ""
+        ready = bool(view and not view.is_scoring and idle)
+        self.open_button.setEnabled(idle)
+        self.mpp_edit.enabled = ready
+        self.score_button.setEnabled(ready and self._model_folder() is not None)
+        self.hint.say(self._next_step() if idle else "")
+        for part in (self.pointer, self._count.native, self.top_tiles):
+            part.setVisible(result is not None)
+        self.legend.setVisible(bool(result or (view and view.is_scoring)))
+        self.headline.say(_headline(result) if result else "")
+        self.caption.say(result.card.caption() if result else "")
+        with self.count_box.changed.blocked():
+            self.count_box.value = session.top_count
+        self.top_tiles.show_top(result, session.top_count, view.selected if view else None)
+
+    def _next_step(self) -> str:
+        if not (view := self.session.current):
+            return "Open a slide with the button above, or try File > Open Sample > Slide2Pixel."
+        if view.result or view.is_scoring:
+            return ""
+        if view.slide.mpp is None:
+            return (
+                "This file does not give its pixel size. Type it above: about 0.5 for a 20x scan."
+            )
+        return "Press Score slide." if self._model_folder() else "Choose a trained model's folder."
+
+
+def _headline(result: Result) -> str:
+    score = result.scores.slide_score
+    return f"Slide score {score:.2f}: {result.card.verdict(score)}"
+
+
+def _mpp_text(slide: Slide) -> str:
+    return f"{slide.mpp:.4g}" if slide.mpp else ""

@@ -1,0 +1,181 @@
+"""What the widgets of one viewer share: the open slides, and which of them is in front."""
+
+import weakref
+from pathlib import Path
+from typing import Any, ClassVar
+
+from napari import Viewer
+from napari.layers import Layer, Shapes
+from qtpy.QtCore import QObject, QTimer, Signal
+from qtpy.QtWidgets import QInputDialog
+
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin import overlays
+from napari_slide2pixel.plugin.navigation import Navigation
+from napari_slide2pixel.plugin.shapes import SOURCE_KEY
+from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY
+from napari_slide2pixel.plugin.slide_view import FRAME, Result, SlideView
+from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR
+
+_BOUND_KEY = "slide2pixel.slide_path"
+
+
+class Session(QObject):
+    changed = Signal()
+    shapes_edited = Signal()
+    hovered = Signal(object)
+    """With the score under the pointer, or None."""
+
+    _sessions: ClassVar[weakref.WeakKeyDictionary[Viewer, "Session"]] = weakref.WeakKeyDictionary()
+
+    @classmethod
+    def of(cls, viewer: Viewer) -> "Session":
+        viewer = getattr(viewer, "__wrapped__", viewer)  # widgets get a proxy, on which `is` fails
+        if viewer not in cls._sessions:
+            cls._sessions[viewer] = cls(viewer)
+        return cls._sessions[viewer]
+
+    def __init__(self, viewer: Viewer) -> None:
+        super().__init__()
+        self.viewer: Viewer = weakref.proxy(viewer)
+        self.views: list[SlideView] = []
+        self.current: SlideView | None = None
+        self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
+        self.navigation = Navigation(self)
+        self._switching = False
+        viewer.layers.events.inserted.connect(self._on_inserted)
+        viewer.layers.events.removed.connect(self._on_removed)
+        for layer in list(viewer.layers):
+            self._adopt(layer)
+
+    @property
+    def result(self) -> Result | None:
+        """The current slide's scores, unless new ones are on their way."""
+        return self.current.result if self.current and not self.current.is_scoring else None
+
+    def bring_to_front(self, view: SlideView | None) -> None:
+        self.current, self._switching = view, True
+        for other in self.views:
+            other.set_in_front(other is view)
+        self._switching = False
+        self.viewer.canvas.overlays.scale_bar.visible = bool(view and view.slide.mpp)
+        self.navigation.suit_zoom()
+        self.changed.emit()
+
+    def set_result(self, view: SlideView, result: Result | None) -> None:
+        view.result, view.is_scoring = result, False
+        view.clear()
+        if result:
+            view.show_scores(result.tile_size, result.score_of)
+            view.show_explanations(self.kind, self.threshold)
+        self.select(view, result.scores.top(1)[0] if result else None)
+
+    def select(self, view: SlideView, tile: Tile | None) -> None:
+        view.selected = tile
+        if tile:
+            view.show(FRAME, overlays.frame_layer_data(tile))
+        else:
+            view.remove(FRAME)
+        self.navigation.suit_zoom()
+        self.changed.emit()
+
+    def set_map(self, kind: str, threshold: float) -> None:
+        same_kind, self.kind, self.threshold = kind == self.kind, kind, threshold
+        for view in self.views:
+            if not view.is_scoring:
+                (view.show_mask if same_kind else view.show_explanations)(kind, threshold)
+        self.changed.emit()
+
+    def shapes_layers(self) -> list[Shapes]:
+        """Return the Shapes layers, but for those that belong to another slide."""
+        here = self.current.slide.path if self.current else None
+        return [
+            layer
+            for layer in self.viewer.layers
+            if isinstance(layer, Shapes) and layer.metadata.get(_BOUND_KEY, here) == here
+        ]
+
+    def bind(self, layer: Shapes, view: SlideView) -> None:
+        layer.metadata[_BOUND_KEY] = view.slide.path
+        view.attach(layer)
+        self.navigation.suit_zoom()
+        self.changed.emit()
+
+    def add_annotations(self, layer: Shapes, view: SlideView) -> None:
+        layer.metadata[_BOUND_KEY] = view.slide.path
+        view.attach(layer)
+        self.viewer.add_layer(layer)
+
+    def _on_inserted(self, event: Any) -> None:
+        self._adopt(event.value)
+
+    def _adopt(self, layer: Layer) -> None:
+        layer.events.visible.connect(self._on_visibility)
+        if SLIDE_KEY in layer.metadata:
+            self._adopt_slide(layer)
+        elif isinstance(layer, Shapes):
+            self._adopt_shapes(layer)
+
+    def _adopt_slide(self, layer: Layer) -> None:
+        view = SlideView(self.viewer.layers, layer)
+        self.views.append(view)
+        self.bring_to_front(view)
+        for shapes in self.shapes_layers():
+            awaited_it = SOURCE_KEY in shapes.metadata or _BOUND_KEY in shapes.metadata
+            if awaited_it and not any(other.owns(shapes) for other in self.views):
+                self.bind(shapes, view)
+                shapes.visible = True
+                # napari is still adding the slide; only then can anything be put above it.
+                QTimer.singleShot(0, lambda shapes=shapes: view.raise_layer(shapes))
+
+    def _adopt_shapes(self, layer: Shapes) -> None:
+        events = layer.events
+        for edit in (events.data, events.features, events.scale, events.translate, events.affine):
+            edit.connect(self._on_shapes_edited)
+        events.name.connect(self._on_shapes_edited)
+        if _BOUND_KEY in layer.metadata or not self.current:
+            pass
+        elif source := layer.metadata.get(SOURCE_KEY):
+            view = self._slide_for(source.path)
+            self.bind(layer, view)
+            self.bring_to_front(view)
+        elif not layer.nshapes and layer.ndim == 2:
+            # A new layer inherits the active one's transform, which may be the tile grid's.
+            layer.current_face_color, layer.current_edge_color = "transparent", ANNOTATION_COLOUR
+            self.bind(layer, self.current)
+        self.navigation.suit_zoom()
+        self.changed.emit()
+
+    def _slide_for(self, annotations: Path) -> SlideView:
+        """Return the only open slide, the one that the file is named after, or the user's pick."""
+        assert self.current
+        name = annotations.name.casefold()
+        alike = [view for view in self.views if name.startswith(view.slide.name.casefold() + ".")]
+        if len(self.views) == 1 or len(alike) == 1:
+            return (alike or self.views)[0]
+        names = [view.layer.name for view in self.views]
+        question = "Which slide do these annotations belong to?"
+        start = self.views.index(self.current)
+        answer, given = QInputDialog.getItem(None, annotations.name, question, names, start, False)
+        return self.views[names.index(answer)] if given else self.current
+
+    def _on_removed(self, event: Any) -> None:
+        for view in list(self.views):
+            view.forget(event.value)
+            if view.layer is event.value:
+                self.views.remove(view)
+                view.close()
+                if view is self.current:
+                    self.bring_to_front(self.views[-1] if self.views else None)
+        self.changed.emit()
+
+    def _on_visibility(self, event: Any) -> None:
+        layer = event.source
+        if layer.visible and not self._switching:
+            owner = next((view for view in self.views if view.owns(layer)), self.current)
+            if owner is not self.current:
+                self.bring_to_front(owner)
+
+    def _on_shapes_edited(self) -> None:
+        self.shapes_edited.emit()

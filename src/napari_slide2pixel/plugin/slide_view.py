@@ -1,0 +1,174 @@
+"""One open slide: its results, and the layers that lie on it."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+
+from napari.components import LayerList
+from napari.layers import Layer
+from qtpy.QtCore import QTimer
+
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.plugin import overlays
+from napari_slide2pixel.plugin.placement import grid_transform
+from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, LayerData, physical_size
+from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.slides.slide import Slide
+
+SCORES, ATTRIBUTION, MASK = "tile scores", "attribution", "mask"
+CAPTIONS, FRAME = "explained scores", "selected tile"
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    """Scores, with the slide and the model exactly as they were scored."""
+
+    slide: Slide
+    model_folder: Path
+    card: ModelCard
+    scores: Scores
+    explanations: dict[Tile, Explanation] = field(default_factory=dict)
+
+    @cached_property
+    def score_of(self) -> dict[Tile, float]:
+        return dict(zip(self.scores.grid, self.scores.tiles["score"], strict=True))
+
+    @property
+    def tile_size(self) -> int:
+        return self.scores.grid[0].size
+
+    def tile_at(self, x: float, y: float) -> Tile | None:
+        size = self.tile_size
+        tile = Tile(int(x // size) * size, int(y // size) * size, size)
+        return tile if tile in self.score_of else None
+
+
+class SlideView:
+    def __init__(self, layers: LayerList, layer: Layer) -> None:
+        self.layer = layer
+        self.result: Result | None = None
+        self.selected: Tile | None = None
+        self.is_scoring = self.is_closed = False
+        self.overlays: dict[str, Layer] = {}
+        self._layers = layers
+        self._cells: dict[Layer, float] = {}
+        self._hidden: set[Layer] = set()
+        self._in_front = True
+        for event in (layer.events.scale, layer.events.translate, layer.events.affine):
+            event.connect(self._follow_slide)
+
+    @property
+    def slide(self) -> Slide:
+        slide: Slide = self.layer.metadata[SLIDE_KEY]
+        return slide
+
+    def replace_slide(self, slide: Slide) -> None:
+        """Take the same slide with another pixel size."""
+        self.layer.metadata[SLIDE_KEY] = slide
+        _update(self.layer, physical_size(slide))
+        self._follow_slide()
+
+    def owns(self, layer: Layer) -> bool:
+        return layer is self.layer or layer in self._cells
+
+    def attach(self, layer: Layer, cell: float = 1) -> None:
+        """Lay a layer on the slide, and from now on move, hide and show it with the slide."""
+        self._cells[layer] = cell
+        _update(layer, grid_transform(self.layer, cell))
+        if not self._in_front:
+            self._hide([layer])
+
+    def forget(self, layer: Layer) -> None:
+        self._cells.pop(layer, None)
+        self._hidden.discard(layer)
+        self.overlays = {role: kept for role, kept in self.overlays.items() if kept is not layer}
+
+    def set_in_front(self, in_front: bool) -> None:
+        """All slides share one origin, so one's map must never show over another's tissue."""
+        self._in_front = in_front
+        if in_front:
+            for layer in {self.layer, *self._hidden}:
+                layer.visible = True
+            self._hidden.clear()
+        else:
+            self._hide([self.layer, *self._cells])
+
+    def close(self) -> None:
+        """Remove what was computed. What the user drew or loaded stays, hidden."""
+        self.is_closed = True
+        self._hide(self._cells)
+        # Not at once: napari may be going through the layers to remove them itself.
+        QTimer.singleShot(0, self.clear)
+
+    def clear(self) -> None:
+        self.remove(*self.overlays)
+
+    def raise_layer(self, layer: Layer) -> None:
+        if layer in self._layers:
+            self._layers.move(self._layers.index(layer), len(self._layers))
+
+    def show_scores(self, size: int, scores: Mapping[Tile, float]) -> None:
+        self.show(SCORES, overlays.score_layer_data(self.slide, size, scores), size)
+
+    def show_explanations(self, kind: str, threshold: float) -> None:
+        if not (self.result and self.result.explanations):
+            return
+        explained = self.result.explanations.values()
+        cell = self.result.tile_size / self.result.card.tile_size
+        self.show(ATTRIBUTION, overlays.attribution_layer_data(self.slide, explained, kind), cell)
+        self.show_mask(kind, threshold)
+        self.show(CAPTIONS, overlays.caption_layer_data(explained))
+
+    def show_mask(self, kind: str, threshold: float) -> None:
+        if self.result and (explained := self.result.explanations.values()):
+            cell = self.result.tile_size / self.result.card.tile_size
+            self.show(MASK, overlays.mask_layer_data(self.slide, explained, kind, threshold), cell)
+
+    def show(self, role: str, layer_data: LayerData, cell: float = 1) -> None:
+        """Add the slide's layer for a role, or give new data to the one that it has."""
+        data, options, kind = layer_data
+        if (layer := self.overlays.get(role)) is not None and self._cells[layer] == cell:
+            layer.data = data
+            if "features" in options:
+                layer.features = options["features"]
+        else:
+            self.remove(role)
+            placed = {"name": f"{self.slide.name} {role}", **grid_transform(self.layer, cell)}
+            layer = self.overlays[role] = Layer.create(data, options | placed, kind)
+            if role == MASK:
+                layer.contour = 2
+            self.attach(layer, cell)
+            self._insert(layer)
+        layer.editable = False  # assigning data turns it back on
+
+    def remove(self, *roles: str) -> None:
+        for role in roles:
+            if (layer := self.overlays.get(role)) is not None:
+                self.forget(layer)
+                if layer in self._layers:
+                    self._layers.remove(layer)
+
+    def _insert(self, layer: Layer) -> None:
+        """Put an overlay below the annotations, and leave the user's active layer active."""
+        below = [self.layer, *(other for other in self.overlays.values() if other is not layer)]
+        active = self._layers.selection.active
+        self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
+        self._layers.selection.active = active
+
+    def _hide(self, layers: Iterable[Layer]) -> None:
+        for layer in layers:
+            if layer.visible:
+                self._hidden.add(layer)
+                layer.visible = False
+
+    def _follow_slide(self) -> None:
+        for layer, cell in self._cells.items():
+            _update(layer, grid_transform(self.layer, cell))
+
+
+def _update(layer: Layer, attributes: Mapping[str, object]) -> None:
+    for name, value in attributes.items():
+        setattr(layer, name, value)

@@ -1,0 +1,66 @@
+"""A slide-sized array that holds only the tiles that have been explained."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Cell = tuple[int, int]
+"""A tile's (row, column) in the grid."""
+
+Paint = Callable[[NDArray[np.float32]], NDArray[Any]]
+
+_COARSEST_SIDE = 512  # napari reads the coarsest level whole at every redraw
+
+
+class TileMosaic:
+    """One level. Not dask, whose cache would go on showing the tiles of before."""
+
+    ndim = 2
+
+    def __init__(
+        self,
+        tiles: Mapping[Cell, NDArray[np.float32]],
+        grid_shape: Cell,
+        side: int,
+        paint: Paint,
+        empty: np.generic,
+    ) -> None:
+        self._tiles, self._side, self._paint, self._empty = tiles, side, paint, empty
+        self.shape = (grid_shape[0] * side, grid_shape[1] * side)
+        self.dtype = empty.dtype
+        self.size = self.shape[0] * self.shape[1]
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> NDArray[Any]:
+        return np.asarray(self[:, :], dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        parts = [part for part in (key if isinstance(key, tuple) else (key,)) if part is not ...]
+        parts += [slice(None)] * (2 - len(parts))
+        picked = [np.arange(length)[part] for length, part in zip(self.shape, parts, strict=True)]
+        (grid_rows, rows), (grid_columns, columns) = (
+            np.divmod(np.atleast_1d(indices), self._side) for indices in picked
+        )
+        out = np.full((len(rows), len(columns)), self._empty)
+        for (row, column), ranks in self._tiles.items():
+            down, across = np.flatnonzero(grid_rows == row), np.flatnonzero(grid_columns == column)
+            if down.size and across.size:
+                step = len(ranks) // self._side
+                centres = np.ix_(rows[down] * step + step // 2, columns[across] * step + step // 2)
+                out[np.ix_(down, across)] = self._paint(ranks[centres])
+        return out.reshape([length for indices in picked for length in np.shape(indices)])[()]
+
+
+def mosaic_pyramid(
+    tiles: Mapping[Cell, NDArray[np.float32]],
+    grid_shape: Cell,
+    side: int,
+    paint: Paint,
+    empty: np.generic,
+) -> list[TileMosaic]:
+    """Return levels that halve a tile's side exactly, so that no level drifts off the slide."""
+    sides = [side]
+    while sides[-1] % 2 == 0 and (len(sides) < 2 or sides[-1] * max(grid_shape) > _COARSEST_SIDE):
+        sides.append(sides[-1] // 2)
+    return [TileMosaic(tiles, grid_shape, level_side, paint, empty) for level_side in sides]

@@ -1,0 +1,6 @@
+"""Colours that the viewer and the figures share. They differ in lightness as well as in hue."""
+
+SCORE_COLOURMAP = "viridis"
+MASK_COLOUR = "#ffe600"
+ANNOTATION_COLOUR = "#00e5ff"
+CLASS_COLOURS = (ANNOTATION_COLOUR, "#00c853", "#2962ff", "#ff6d00", "#000000", "#ffffff")

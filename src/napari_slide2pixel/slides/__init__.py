@@ -1,0 +1,1 @@
+"""Whole-slide images, one file per backend."""

@@ -1,0 +1,136 @@
+"""Training a model from a manifest's slide labels."""
+
+import hashlib
+import statistics
+from collections.abc import Collection
+from pathlib import Path
+
+from scipy.special import expit
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.manifest import read_manifest
+from napari_slide2pixel.networks.card import (
+    CARD_FILE,
+    EncoderCard,
+    ModelCard,
+    Performance,
+    TissueRule,
+)
+from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.head import head_bytes
+from napari_slide2pixel.networks.model import ENCODER_FILE, HEAD_FILE, Model
+from napari_slide2pixel.networks.weights import DEFAULT_WEIGHTS, hub_weights, local_weights
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.storage import StrPath, atomic, write_record, write_table
+from napari_slide2pixel.study.training_set import build_training_set, select_labelled
+from napari_slide2pixel.tissue.grid import MIN_TISSUE, TILE_SIZE
+from napari_slide2pixel.tissue.mask import RULE
+from napari_slide2pixel.training.evidence import ranks_above_chance, slide_figures
+from napari_slide2pixel.training.fit import (
+    HeadChoice,
+    fit_with_restarts,
+    nothing_learned,
+    require_head_choice,
+)
+from napari_slide2pixel.training.splits import split_slides
+from napari_slide2pixel.training.validation import TrainingMetrics, cross_validate, fit_record
+
+METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
+_MODEL_FILES = {CARD_FILE, HEAD_FILE, ENCODER_FILE, METRICS_FILE, PREDICTIONS_FILE}
+
+
+def train_model(
+    manifest: StrPath,
+    out: StrPath,
+    *,
+    lesion: str = "lesion",
+    hold_out: str | Collection[str] = (),
+    head: HeadChoice = "auto",
+    seed: int = 0,
+    mpp: float | None = None,
+    weights: StrPath | None = None,
+    tile_size: int = TILE_SIZE,
+    synthetic: bool = False,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> TrainingMetrics:
+    """Cross-validate, train the final model, save it in `out`, and return the figures."""
+    out = Path(out).absolute()
+    require_head_choice(head)
+    _require_free(out, overwrite)
+    entries = read_manifest(manifest)
+    labelled = select_labelled(entries, [hold_out] if isinstance(hold_out, str) else hold_out)
+    encoder = Encoder(
+        local_weights(Path(weights))
+        if weights
+        else hub_weights(DEFAULT_WEIGHTS, "give it with --weights")
+    )
+    data = build_training_set(labelled, encoder, tile_size, mpp, progress)
+    studies = [slide.study for slide in data.slides]
+    split = split_slides(data.bags.labels, studies, data.animals, seed)
+
+    folds, tested = cross_validate(data.bags, studies, split, seed, head, progress)
+    labels, logits = data.bags.labels[tested.index], tested["logit"].to_numpy()
+    aucs = [fold.auc for fold in folds]
+    if not ranks_above_chance(labels, logits):
+        raise nothing_learned(
+            f"a cross-validated AUC of {statistics.mean(aucs):.2f} on {len(labels)} test slides "
+            "could be chance"
+        )
+    final = fit_with_restarts(data.bags, split.parts[::-1], seed, head, progress)
+
+    notes = split.notes + data.copies()
+    if unlabelled := sum(not entry.columns["label"] for entry in entries):
+        notes.append(f"{unlabelled} slides have no label and took no part.")
+    metrics = TrainingMetrics(
+        auc_mean=statistics.mean(aucs),
+        auc_std=statistics.pstdev(aucs),
+        pooled=slide_figures(labels, logits),
+        split_by=split.by,
+        notes=notes,
+        left_out=data.left_out,
+        folds=folds,
+        final=fit_record(final, studies),
+    )
+    card = ModelCard(
+        lesion=lesion.strip() or "lesion",
+        synthetic=synthetic,
+        encoder=EncoderCard(source=encoder.weights.source, sha256=encoder.weights.sha256),
+        head=final.kind,
+        head_sha256=hashlib.sha256(head_bytes(final.head)).hexdigest(),
+        tile_size=tile_size,
+        mpp=data.mpp,
+        tissue_rule=TissueRule(mask=RULE, min_tissue=MIN_TISSUE),
+        seed=seed,
+        performance=Performance(
+            auc=metrics.auc_mean,
+            lesion_slides=int(labels.sum()),
+            lesion_slides_found=int((logits[labels == 1] >= 0).sum()),
+        ),
+        studies=sorted(set(studies) - {""}),
+        slides=data.slides,
+    )
+    predictions = tested.assign(
+        slide=[data.slides[index].name for index in tested.index],
+        study=[studies[index] for index in tested.index],
+        label=labels,
+        score=expit(logits),
+    )
+    _require_free(out, overwrite)
+    with atomic(out) as draft:
+        Model(out, card, encoder, final.head).write_into(draft)
+        write_record(draft / METRICS_FILE, metrics)
+        columns = ["slide", "study", "fold", "label", "score", "logit"]
+        write_table(draft / PREDICTIONS_FILE, predictions[columns])
+    return metrics
+
+
+def _require_free(out: Path, overwrite: bool) -> None:
+    present = {path.name for path in out.glob("*")} - {".DS_Store"}
+    if out.is_file() or present - _MODEL_FILES:
+        raise Slide2PixelError(f"{out} holds files that are no model's. Choose a new folder.")
+    if present and not overwrite:
+        raise Slide2PixelError(f"{out} holds a model. Choose a new folder, or pass --overwrite.")
+    with atomic(out.with_name(f".{out.name}.probe")) as probe:  # fail now, not after hours
+        probe.touch()
+    out.with_name(f".{out.name}.probe").unlink()

@@ -1,0 +1,40 @@
+"""Slides as bags of tile features, read one at a time."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.progress import Progress
+
+Indices = NDArray[np.intp]
+
+
+@dataclass(frozen=True)
+class Bags:
+    """Each item gives a (tiles, features) array when asked, so it may live on disk."""
+
+    items: Sequence[ArrayLike]
+    labels: NDArray[np.int64]
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def subset(self, indices: Indices) -> "Bags":
+        return Bags([self.items[index] for index in indices], self.labels[indices])
+
+    def with_label(self, label: int) -> "Bags":
+        return self.subset(np.flatnonzero(self.labels == label))
+
+    def stream(self, stage: str, progress: Progress) -> Iterator[torch.Tensor]:
+        for done, item in enumerate(self.items):
+            progress(stage, done, len(self))
+            bag = np.require(np.asarray(item), np.float32, ["C", "W"])
+            if bag.ndim != 2 or not bag.size or not np.isfinite(bag.sum()):
+                raise Slide2PixelError(
+                    f"A bag of shape {bag.shape} is not a finite (tiles, features) array."
+                )
+            yield torch.from_numpy(bag)

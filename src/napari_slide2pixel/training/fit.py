@@ -1,0 +1,119 @@
+"""From bags and their labels to a head that has shown on validation that it learned."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from torch import nn
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.networks.head import tile_logits
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.training.bags import Bags, Indices
+from napari_slide2pixel.training.evidence import (
+    Logits,
+    base_rate_loss,
+    cross_entropy,
+    ranks_above_chance,
+)
+from napari_slide2pixel.training.linear import fit_linear
+from napari_slide2pixel.training.mlp import MlpFit, fit_mlp, linear_head
+from napari_slide2pixel.training.splits import deal, require_both_classes
+
+HeadChoice = Literal["auto", "mlp", "linear"]
+
+ATTEMPTS = 3
+CLEARLY_LOWER_LOSS = 0.02
+
+
+@dataclass(frozen=True)
+class Fit:
+    head: nn.Sequential
+    mlp: MlpFit | None
+    """The training record, where the head is the paper's."""
+    learned: bool
+    training: Indices
+    validation: Indices
+
+    @property
+    def kind(self) -> Literal["mlp", "linear"]:
+        return "mlp" if self.mlp else "linear"
+
+
+def fit_head(
+    bags: Sequence[ArrayLike],
+    labels: ArrayLike,
+    seed: int = 0,
+    *,
+    head: HeadChoice = "auto",
+    progress: Progress = no_progress,
+) -> nn.Module:
+    """Train a module from features to two logits, on one (tiles, features) array per slide.
+
+    A fifth of the slides validate. Raises `Slide2PixelError` if nothing was learned.
+    """
+    labels = np.asarray(labels)
+    if labels.shape != (len(bags),) or not np.isin(labels, (0, 1)).all():
+        raise Slide2PixelError(f"Give one label, 0 or 1, for each of the {len(bags)} bags.")
+    labelled = Bags(bags, labels.astype(np.int64))
+    require_both_classes(labelled.labels)
+    parts = deal(labelled.labels, np.arange(len(bags)), 5, seed)
+    return fit_with_restarts(labelled, parts, seed, head, progress).head
+
+
+def fit_with_restarts(
+    bags: Bags, parts: Sequence[Indices], seed: int, choice: HeadChoice, progress: Progress
+) -> Fit:
+    """Train on all parts but one; where that does not beat the base rate, try another."""
+    for attempt, validation in enumerate(parts[:ATTEMPTS]):
+        training = np.setdiff1d(np.arange(len(bags)), validation)
+        fit = fit_once(bags, training, validation, seed + attempt, choice, progress)
+        if fit.learned:
+            return fit
+    raise nothing_learned("no attempt beat the base rate on its validation slides")
+
+
+def fit_once(
+    bags: Bags,
+    training_slides: Indices,
+    validation_slides: Indices,
+    seed: int,
+    choice: HeadChoice,
+    progress: Progress,
+) -> Fit:
+    require_head_choice(choice)
+    training, validation = bags.subset(training_slides), bags.subset(validation_slides)
+    scorer = fit_linear(training, validation, seed, progress)
+    head, mlp = linear_head(scorer), None
+    loss = cross_entropy(validation.labels, scorer.validation_logits)
+    base_loss = base_rate_loss(validation.labels, training.labels.mean())
+    # A small validation part beats the base rate by luck too often to be the only judge.
+    has_signal = ranks_above_chance(
+        np.concatenate([training.labels, validation.labels]),
+        np.concatenate([scorer.training_logits, scorer.validation_logits]),
+    )
+    if choice == "mlp" or (choice == "auto" and has_signal):
+        candidate = fit_mlp(scorer, training, validation, seed, progress)
+        logits = slide_logits(candidate.head, validation.stream("Validating", progress))
+        own_loss = cross_entropy(validation.labels, logits)
+        if choice == "mlp" or own_loss < min(loss + CLEARLY_LOWER_LOSS, base_loss):
+            head, mlp, loss = candidate.head, candidate, own_loss
+    return Fit(head, mlp, has_signal and loss < base_loss, training_slides, validation_slides)
+
+
+def slide_logits(head: nn.Module, bags: Iterable[ArrayLike]) -> Logits:
+    return np.array([tile_logits(head, np.asarray(bag)).max() for bag in bags])
+
+
+def require_head_choice(choice: str) -> None:
+    if choice not in get_args(HeadChoice):
+        raise Slide2PixelError(f"{choice!r} is no head. Choose {', '.join(get_args(HeadChoice))}.")
+
+
+def nothing_learned(reason: str) -> Slide2PixelError:
+    return Slide2PixelError(
+        f"Nothing was learned: {reason}, so there is no model. Check that each label belongs to "
+        "its slide, or add slides, above all with the lesion."
+    )

@@ -1,0 +1,103 @@
+"""Folds in which no study is in two parts, and every part has both classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.training.bags import Indices
+from napari_slide2pixel.training.evidence import Labels
+
+FOLDS = 5
+PARTS = 10  # one tests, one validates and eight train
+FEWEST_PARTS = 3
+
+
+@dataclass(frozen=True)
+class Fold:
+    training: Indices
+    validation: Indices
+    test: Indices
+
+
+@dataclass(frozen=True)
+class Split:
+    by: Literal["study", "animal", "slide"]
+    parts: list[Indices]
+    notes: list[str]
+    """Where the split falls short of the paper's, in words for the user."""
+
+    @property
+    def folds(self) -> list[Fold]:
+        count = len(self.parts)
+        folds = []
+        for test in (n * count // min(FOLDS, count) for n in range(min(FOLDS, count))):
+            validation = (test + 1) % count
+            rest = [part for n, part in enumerate(self.parts) if n not in (test, validation)]
+            folds.append(Fold(np.concatenate(rest), self.parts[validation], self.parts[test]))
+        return folds
+
+
+def require_both_classes(labels: Labels) -> None:
+    healthy, lesion = np.bincount(labels, minlength=2)
+    counts = f"{lesion} slides with the lesion and {healthy} without"
+    if not (healthy and lesion):
+        raise Slide2PixelError(f"The labels are of one class: {counts}. Training needs both.")
+    if min(healthy, lesion) < FEWEST_PARTS:
+        raise Slide2PixelError(
+            f"There are {counts}. Training needs at least {FEWEST_PARTS} of each, and far more to "
+            "be of use."
+        )
+
+
+def split_slides(
+    labels: Labels, studies: Sequence[str], animals: Sequence[str], seed: int
+) -> Split:
+    """Split by study where the data allow it. An empty study or animal is an unknown one."""
+    require_both_classes(labels)
+    by: Literal["study", "animal", "slide"] = "study"
+    notes = []
+    parts = deal(labels, studies, PARTS, seed)
+    if len(parts) < FEWEST_PARTS:
+        by = "animal" if any(animals) else "slide"
+        units = [
+            repr((study, animal) if animal else index)
+            for index, (study, animal) in enumerate(zip(studies, animals, strict=True))
+        ]
+        parts = deal(labels, units, PARTS, seed)
+        if len(parts) < FEWEST_PARTS:
+            raise Slide2PixelError(
+                f"Training needs at least {FEWEST_PARTS} animals with the lesion and "
+                f"{FEWEST_PARTS} without."
+            )
+        reason = "Too few studies have both classes" if any(studies) else "There is no study column"
+        notes.append(f"{reason}, so the split is by {by}. Expect lower figures on a new study.")
+    if len(parts) < FOLDS:
+        notes.append(f"The data allow only {len(parts)} folds, split by {by}, in place of {FOLDS}.")
+    return Split(by, parts, notes)
+
+
+def deal(labels: Labels, groups: ArrayLike, most_parts: int, seed: int) -> list[Indices]:
+    """Deal whole groups into as many parts as can each hold both classes, evenly in size."""
+    names, group_of = np.unique(groups, return_inverse=True)
+    counts = np.zeros((len(names), 2), int)
+    np.add.at(counts, (group_of, labels), 1)
+    has = counts > 0
+    part_count = min(most_parts, *has.sum(axis=0))
+    if not part_count:
+        return []
+
+    order = np.random.default_rng(seed).permutation(len(names))
+    # Groups with both classes go first, and large ones before small.
+    order = order[np.lexsort((-counts[order].sum(axis=1), ~has[order].all(axis=1)))]
+    filled = np.zeros((part_count, 2), int)
+    part_of = np.empty(len(names), int)
+    for group in order:
+        fills_a_gap = ((filled == 0) & has[group]).sum(axis=1)
+        crowding = (filled / counts.sum(axis=0)) @ (counts[group] / counts.sum(axis=0))
+        part_of[group] = np.lexsort((crowding, -fills_a_gap))[0]
+        filled[part_of[group]] += counts[group]
+    return [np.flatnonzero(part_of[group_of] == part) for part in range(part_count)]
