@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import shapely
+from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.annotations.regions import (
     UNCLASSIFIED,
@@ -27,10 +28,10 @@ def parse_geojson(data: bytes) -> list[Region]:
     return regions
 
 
-def _geometries(geometry: dict[str, Any] | None) -> Iterator[shapely.Geometry]:
+def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
     if geometry is None:
         return
-    match geometry["type"], geometry.get("coordinates"):
+    match geometry["type"], geometry.get("coordinates", []):
         case "Polygon", rings:
             yield from (area_from_rings(outline, rings[1:]) for outline in rings[:1])
         case "MultiPolygon", polygons:
@@ -58,11 +59,10 @@ def _classification(properties: dict[str, Any]) -> tuple[str, tuple[int, int, in
     if isinstance(stated, str):
         stated = {"name": stated}
     name = stated.get("name") or ": ".join(stated.get("names", ())) or properties.get("name")
+    colour = None
     match stated.get("color", stated.get("colorRGB", properties.get("color"))):
         case [int(red), int(green), int(blue), *_]:
             colour = (red & 255, green & 255, blue & 255)
         case int(packed):
             colour = (packed >> 16 & 255, packed >> 8 & 255, packed & 255)
-        case _:
-            colour = None
     return str(name or "").strip() or UNCLASSIFIED, colour

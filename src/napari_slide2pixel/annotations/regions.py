@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import shapely
 from numpy.typing import ArrayLike, NDArray
+from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Mask
@@ -16,7 +17,7 @@ UNCLASSIFIED = "Unclassified"
 
 @dataclass(frozen=True)
 class Region:
-    geometry: shapely.Geometry
+    geometry: BaseGeometry
     """In slide pixels. An area is valid; a point or a line covers no pixel."""
     class_name: str = UNCLASSIFIED
     colour: tuple[int, int, int] | None = None
@@ -105,7 +106,7 @@ def as_points(coordinates: ArrayLike) -> NDArray[np.float64]:
     return points[:, :2]
 
 
-def area_from_rings(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> shapely.Geometry:
+def area_from_rings(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> BaseGeometry:
     """Return a valid area from hand-drawn rings, or a line or point where they enclose nothing."""
     points = as_points(outline)
     if len(points) < 3:
@@ -121,7 +122,7 @@ def area_from_rings(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> shap
     return line_from_points(points) if outer.is_empty else outer - shapely.union_all(cuts)
 
 
-def line_from_points(coordinates: ArrayLike) -> shapely.Geometry:
+def line_from_points(coordinates: ArrayLike) -> BaseGeometry:
     points = as_points(coordinates)
     if len(points) and not np.ptp(points, axis=0).any():
         return shapely.Point(points[0])

@@ -41,8 +41,9 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
     scored = ranking.dropna(subset="score")
     if len(scored):
-        rows = scored[["rank", "slide", "score", "tiles"]].head(most_rows)
-        print_table(list(rows), rows.assign(score=rows["score"].map("{:.3f}".format)).to_numpy())
+        header = ["rank", "slide", "score", "tiles"]
+        rows = scored[header].head(most_rows)
+        print_table(header, rows.assign(score=rows["score"].map("{:.3f}".format)).to_numpy())
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
     for message in ranking.loc[ranking["score"].isna(), "message"]:
@@ -65,7 +66,8 @@ def progress_bars() -> Iterator[Progress]:
 
     def report(stage: str, done: int, total: int) -> None:
         outer = stage in _OUTER_STAGES
-        if outer and done and not _err.is_terminal:
+        at_a_tenth = done * 10 // max(total, 1) > (done - 1) * 10 // max(total, 1)
+        if outer and done and at_a_tenth and not _err.is_terminal:
             _err.print(f"{stage}: {done} of {total}")
         change = bars.update if done else bars.reset
         change(tasks[outer], description=stage, completed=done, total=total, visible=True)

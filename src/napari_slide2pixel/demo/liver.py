@@ -55,7 +55,7 @@ def draw_liver(
     tissue = _painted(size, [section], blur=1) * (1 - lumen)
 
     # Sinusoids run along the zero lines of smooth noise, which leaves cords of cells between.
-    gaps = np.exp(-((_noise(rng, size, _CELL * 0.9) / 0.16) ** 2))
+    gaps = np.exp(-((_noise(rng, size, _CELL * 0.9) / 0.21) ** 2))
     sinusoids = np.clip(gaps * (1.2 + 0.4 * _noise(rng, size, 70)), 0, 1) * (1 - 0.7 * necrosis)
     centres = _cell_centres(rng, size)
     membranes = _membranes(size, centres) * (1 - necrosis)
@@ -74,7 +74,7 @@ def draw_liver(
     nuclei += 1.5 * _dots(rng, size, centres[dead], 2.6)
     blood = _dots(rng, size, specks[lining & (luck > 0.8)], 3.8)
 
-    haematoxylin = stain.haematoxylin * (0.25 * cytoplasm * (1 - 0.88 * necrosis) + 0.95 * nuclei)
+    haematoxylin = stain.haematoxylin * (0.17 * cytoplasm * (1 - 0.88 * necrosis) + 0.95 * nuclei)
     eosin = stain.eosin * (0.68 * cytoplasm * (1 - 0.42 * necrosis) + 0.35 * wall)
     amounts = np.stack([haematoxylin, eosin, 0.7 * blood], axis=-1) * tissue[..., None]
     density = np.maximum(amounts, 0).astype(np.float32) @ np.stack([_HAEMATOXYLIN, _EOSIN, _BLOOD])
@@ -121,4 +121,4 @@ def _painted(size: tuple[int, int], outlines: list[shapely.Polygon], blur: float
 
 
 def _as_field(canvas: Image.Image, blur: float) -> Field:
-    return np.asarray(canvas.filter(ImageFilter.BoxBlur(blur)), np.float32) / 255
+    return np.asarray(canvas.filter(ImageFilter.BoxBlur(blur)), np.float32) / np.float32(255)

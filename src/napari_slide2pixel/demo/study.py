@@ -98,14 +98,11 @@ def draw_slide(demo: Demo, plan: SlidePlan) -> None:
     _claim(demo.folder)
     rng = np.random.default_rng(list(plan.name.encode()))
     stain = Stain(1, 1).varied(np.random.default_rng(plan.study), 0.12).varied(rng, 0.05)
-    width, height = plan.size
-    section = shapely.box(0, 0, width, height)  # training slides are small, so all tissue
-    if plan.size != _TRAINING_SIZE:
-        outline = shapely.get_coordinates(blob(rng, 0, 0, 1000))
-        spread = (outline - outline.min(axis=0)) / np.ptp(outline, axis=0)
-        section = shapely.Polygon((0.02 + 0.96 * spread) * plan.size)
+    section = _small_section(rng) if plan.size == _TRAINING_SIZE else _section(rng, plan.size)
     foci: list[shapely.Polygon] = []
-    inner = section.buffer(-20 if plan.size == _TRAINING_SIZE else -300)
+    inner = (section & shapely.box(0, 0, *plan.size)).buffer(
+        -20 if plan.size == _TRAINING_SIZE else -300
+    )
     while len(foci) < plan.foci:
         x, y = rng.uniform((0, 0), plan.size)
         focus = blob(rng, x, y, rng.uniform(90, 170))
@@ -114,6 +111,22 @@ def draw_slide(demo: Demo, plan: SlidePlan) -> None:
     if foci:
         _write_outlines(demo.annotations(plan), foci)
     _write_slide(demo.slide(plan), draw_liver(rng, plan.size, section, foci, stain))
+
+
+def _section(rng: np.random.Generator, size: tuple[int, int]) -> shapely.Polygon:
+    outline = shapely.get_coordinates(blob(rng, 0, 0, 1000))
+    spread = (outline - outline.min(axis=0)) / np.ptp(outline, axis=0)
+    return shapely.Polygon((0.02 + 0.96 * spread) * size)
+
+
+def _small_section(rng: np.random.Generator) -> shapely.Polygon:
+    """Return a section that fills four tiles but for its edges, so that glass is learned too."""
+    tiles = [shapely.box(x, y, x + 512, y + 512) for x in (0, 512) for y in (0, 512)]
+    while True:
+        x, y = rng.uniform(440, 584, 2)
+        section = blob(rng, x, y, rng.uniform(520, 640))
+        if 0.82 < shapely.area(shapely.intersection(section, tiles)).min() / 512**2 < 0.9:
+            return section
 
 
 def _claim(folder: Path) -> None:

@@ -33,7 +33,7 @@ def normalised(tiles: Sequence[Pixels], device: torch.device) -> torch.Tensor:
     """Return tiles as a channels-last batch on ImageNet's scale."""
     batch = torch.from_numpy(np.stack(tiles)).to(device)
     mean, deviation = torch.tensor((IMAGENET_MEAN, IMAGENET_DEVIATION), device=device)
-    return ((batch / 255 - mean) / deviation).permute(0, 3, 1, 2)
+    return torch.permute((batch / 255 - mean) / deviation, (0, 3, 1, 2))
 
 
 class Encoder:

@@ -28,9 +28,6 @@ class _Job:
         self.stage_began = (time.monotonic(), 0)
         self.ending: queue.SimpleQueue[tuple[object, Exception | None]] = queue.SimpleQueue()
 
-    def cancel(self) -> None:
-        self.cancelled = True
-
     @property
     def is_unwanted(self) -> bool:
         gone = (self.view and self.view.is_closed) or not threading.main_thread().is_alive()
@@ -57,6 +54,11 @@ class _Job:
         return f", {seconds / 60:.0f} min left" if seconds > 90 else f", {seconds:.0f} s left"
 
 
+def _cancel_all(jobs: list[_Job]) -> None:
+    for job in jobs:
+        job.cancelled = True
+
+
 class JobBar(QWidget):
     ticked = Signal()
     busy_changed = Signal()
@@ -76,7 +78,7 @@ class JobBar(QWidget):
         self._timer.setInterval(50)
         self._timer.timeout.connect(self._poll)
         running = self._running
-        self.destroyed.connect(lambda: [job.cancel() for job in running])
+        self.destroyed.connect(lambda: _cancel_all(running))
         self._show_bar(False)
 
     @property
@@ -109,8 +111,7 @@ class JobBar(QWidget):
         self._show_bar(True)
 
     def cancel(self) -> None:
-        for job in self._running:
-            job.cancel()
+        _cancel_all(self._running)
 
     def discard(self) -> None:
         """Cancel, and say nothing of it."""

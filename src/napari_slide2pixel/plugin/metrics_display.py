@@ -48,7 +48,7 @@ class MetricsTable(QTableWidget):
 
 class ThresholdPlot(FigureCanvasQTAgg):
     def __init__(self) -> None:
-        super().__init__(Figure(figsize=(3.4, 2.2), layout="constrained"))
+        super().__init__(Figure(figsize=(3.4, 2.2), layout="constrained"))  # type: ignore[no-untyped-call]
         self.setFixedHeight(220)
         self._axes = self.figure.subplots()
 
@@ -63,4 +63,4 @@ class ThresholdPlot(FigureCanvasQTAgg):
         axes.set_xlabel("threshold", fontsize=8)
         axes.tick_params(labelsize=8)
         axes.legend(fontsize=8, ncols=2, frameon=False, loc="lower center", bbox_to_anchor=(0.5, 1))
-        self.draw()
+        self.figure.canvas.draw()

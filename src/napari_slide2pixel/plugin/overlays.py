@@ -79,7 +79,7 @@ def _mosaic(
 
 
 def _label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:
-    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent", **colours})
+    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | dict(colours))
 
 
 def _grid_shape(slide: Slide, size: int) -> Cell:

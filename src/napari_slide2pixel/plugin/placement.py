@@ -11,11 +11,11 @@ Points = NDArray[np.float64]
 
 def to_data(points: ArrayLike) -> Points:
     """Return (x, y) points as a layer's data coordinates."""
-    return np.asarray(points, float)[..., ::-1] - 0.5
+    return np.flip(np.asarray(points, np.float64), -1) - 0.5
 
 
 def from_data(coordinates: ArrayLike) -> Points:
-    return np.asarray(coordinates, float)[..., -2:][..., ::-1] + 0.5
+    return np.flip(np.asarray(coordinates, np.float64)[..., -2:], -1) + 0.5
 
 
 def world_to_slide(slide_layer: Layer, position: ArrayLike) -> Points:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+from magicgui.types import FileDialogMode
 from magicgui.widgets import ComboBox, FileEdit, LineEdit, SpinBox
 from napari import Viewer
 from napari.layers import Layer
@@ -33,7 +34,11 @@ class ScoreWidget(Panel):
         self.mpp_edit = LineEdit(
             label="µm per pixel", tooltip="From the file. Type it if missing: about 0.5 at 20x."
         )
-        self.model_edit = FileEdit(label="Model", mode="d", tooltip="A trained model's folder.")
+        self.model_edit = FileEdit(
+            label="Model",
+            mode=FileDialogMode.EXISTING_DIRECTORY,
+            tooltip="A trained model's folder.",
+        )
         self.model_edit.choose_btn.text = "Choose…"
         self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
         self.job = JobBar()

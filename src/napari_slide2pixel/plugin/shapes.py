@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import shapely
 from napari.layers import Layer, Shapes
+from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.annotations.regions import (
     UNCLASSIFIED,
@@ -78,7 +79,7 @@ def annotations_of(layer: Shapes, slide_layer: Layer) -> Annotations:
     return Annotations(regions)
 
 
-def _outline(geometry: shapely.Geometry) -> Points:
+def _outline(geometry: BaseGeometry) -> Points:
     """Return one run of vertices, which goes back to its first after each hole."""
     if isinstance(geometry, shapely.Point):
         return np.asarray(shapely.get_coordinates(geometry) + _POINT_MARK)
@@ -90,7 +91,7 @@ def _outline(geometry: shapely.Geometry) -> Points:
     return np.concatenate([outer, *(part for hole in holes for part in (hole, outer[:1]))])
 
 
-def _drawn(points: Points, kind: str) -> shapely.Geometry:
+def _drawn(points: Points, kind: str) -> BaseGeometry:
     if kind in ("line", "path"):
         return line_from_points(points)
     if kind == "ellipse":  # held as the four corners of its box

@@ -1,6 +1,7 @@
 """The top tiles as thumbnails, and the legend of the score colours."""
 
 import matplotlib
+import numpy as np
 from PIL import Image
 from qtpy.QtCore import QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
@@ -72,7 +73,7 @@ class TopTiles(QListWidget):
 class ScoreLegend(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        colours = matplotlib.colormaps[SCORE_COLOURMAP]([range(256)], bytes=True)[..., :3]
+        colours = matplotlib.colormaps[SCORE_COLOURMAP](np.arange(256)[None], bytes=True)[..., :3]
         ramp = QLabel()
         ramp.setPixmap(_pixmap(Image.fromarray(colours)))
         ramp.setScaledContents(True)

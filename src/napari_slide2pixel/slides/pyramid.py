@@ -10,13 +10,14 @@ from napari_slide2pixel.slides.level import BLOCK, Level
 
 def lazy_array(level: Level, name: str) -> da.Array:
     """Return a level in chunks of about 512 px that end on the file's own tile edges."""
-    return da.from_array(
+    array: da.Array = da.from_array(
         _ArrayView(level),
         chunks=(_chunk(level.block_height), _chunk(level.block_width), 3),
         name=name,
         meta=np.empty((0, 0, 0), np.uint8),
         fancy=False,
     )
+    return array
 
 
 def _chunk(block: int) -> int:

@@ -35,7 +35,7 @@ class TiffLevel(Level):
                     raise OSError("the file changed after it was opened")
                 file.seek(self._offsets[index])
                 data = file.read(self._lengths[index])
-            return np.asarray(self._decode(data, index, jpegtables=self._tables)[0])[0]
+            return np.asarray(self._decode(data, index, jpegtables=self._tables)[0]).squeeze(0)
         except (OSError, RuntimeError, ValueError, IndexError) as error:
             raise Slide2PixelError(
                 f"{self._path} is damaged: its pixels at x={column * self.block_width}, "
@@ -74,5 +74,5 @@ def _is_cut_short(tiff: tifffile.TiffFile) -> bool:
         if np.add(page.dataoffsets, page.databytecounts).max() > size:
             return True
     # tifffile stops quietly at a link to a page past the end of the file.
-    tiff.filehandle.seek(tiff.pages.next_page_offset)
+    tiff.filehandle.seek(tiff.pages.next_page_offset or size)
     return any(tiff.filehandle.read(tiff.tiff.offsetsize))
