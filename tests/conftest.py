@@ -1,0 +1,70 @@
+import sys
+
+import hypothesis
+import pytest
+
+import napari_slide2pixel as s2p
+from napari_slide2pixel.cli.app import main
+from tests import making
+
+hypothesis.settings.register_profile(
+    "seeded", derandomize=True, max_examples=40, deadline=None, database=None
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def manifest(tmp_path_factory):
+    return making.write_study(tmp_path_factory.mktemp("study"))
+
+
+@pytest.fixture(scope="session")
+def model_folder(manifest, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "model"
+    s2p.train_model(
+        manifest, folder, lesion="necrosis", head="mlp", tile_size=making.TILE, synthetic=True
+    )
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return s2p.load_model(model_folder)
+
+
+@pytest.fixture(scope="session")
+def slide_path(tmp_path_factory):
+    path = tmp_path_factory.mktemp("unseen") / "unseen.tif"
+    making.write_geojson(path.with_suffix(".geojson"), (making.FOCUS, "Necrosis"))
+    return making.write_slide(path, making.unseen_pixels())
+
+
+@pytest.fixture
+def slide(slide_path):
+    return s2p.open_slide(slide_path)
+
+
+@pytest.fixture
+def run(monkeypatch, capsys):
+    """Run `slide2pixel`, and return its exit status and all that it printed."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["slide2pixel", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ending:
+            main()
+        return ending.value.code, "".join(capsys.readouterr())
+
+    return run

@@ -1,0 +1,91 @@
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+import torchvision
+from captum.attr import LayerAttribution, LayerGradientXActivation
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from safetensors.torch import load_file
+from scipy.stats import rankdata
+from torchvision.transforms.functional import normalize, to_tensor
+
+import napari_slide2pixel as s2p
+from napari_slide2pixel.explaining.explanation import percentile_ranks
+from tests.making import TILE
+
+LAYERS = [
+    "layer1.0.downsample.0",
+    "layer1.2.conv2",
+    "layer2.0.downsample.0",
+    "layer2.2.conv2",
+    "layer3.0.conv1",
+    "layer3.1.conv2",
+    "layer3.3.conv1",
+    "layer3.4.conv3",
+    "layer4.0.conv2",
+    "layer4.1.conv3",
+]
+
+
+def captum_ranks(model, pixels):
+    """Use nothing of ours but the weights."""
+    network = torchvision.models.resnet50().eval()
+    network.load_state_dict(load_file(model.encoder.weights.path))
+    network.fc = copy.deepcopy(model.head)
+    image = normalize(to_tensor(pixels.copy()), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
+    method = LayerGradientXActivation(
+        lambda batch: network(batch).diff(dim=1)[:, 0],
+        [network.get_submodule(name) for name in (*LAYERS, "layer4")],
+    )
+    *layers, last = (each.detach() for each in method.attribute(image[None]))
+
+    def ranked(maps):
+        size = pixels.shape[:2]
+        total = sum(LayerAttribution.interpolate(each[None], size, "bilinear") for each in maps)
+        return (rankdata(total, "min").reshape(size) - 1) / total.numel()
+
+    return {
+        "abs": ranked(each.abs().mean(1) for each in layers),
+        "mean": ranked(each.mean(1) for each in layers),
+        "var": ranked(each.var(1, correction=0) for each in layers),
+        "evidence": ranked([last.sum(1)]),
+    }
+
+
+@pytest.mark.parametrize(("column", "gain"), [(0, 1), (3, 1), (3, 300)])
+def test_ranks_agree_with_captum(slide, model, column, gain):
+    head = copy.deepcopy(model.head)
+    for parameter in head[-1].parameters():
+        parameter.mul_(gain)
+    model = dataclasses.replace(model, head=head)
+    explanation = s2p.explain_tile(slide, model, column * TILE, TILE)
+    assert gain == 1 or explanation.score == 1
+    for kind, expected in captum_ranks(model, slide.read(column * TILE, TILE, TILE, TILE)).items():
+        assert np.abs(explanation.ranks(kind) - expected).max() < 0.02, kind
+
+
+def test_the_explained_score_is_the_tiles_score(slide, model):
+    top = s2p.score_slide(slide, model).tiles.nlargest(2, "score").iloc[-1]
+    assert s2p.explain_tile(slide, model, top.x, top.y).score == pytest.approx(top.score, abs=1e-4)
+
+
+def test_the_mask_is_the_top_share_of_pixels(slide, model):
+    explanation = s2p.explain_tile(slide, model, 3 * TILE, TILE)
+    assert explanation.mask(0.9, "abs").mean() == pytest.approx(0.1, abs=1e-3)
+    with pytest.raises(s2p.Slide2PixelError, match="abs, mean, var, evidence"):
+        explanation.ranks("max")
+
+
+def test_a_tile_off_the_slide_is_an_error(slide, model):
+    with pytest.raises(s2p.Slide2PixelError, match="outside"):
+        s2p.explain_tile(slide, model, slide.width, 0)
+
+
+@given(arrays(np.float32, (4, 4), elements=st.integers(-3, 3)))
+def test_a_rank_is_the_share_strictly_smaller(values):
+    expected = (values.ravel() < values[..., None]).mean(axis=-1)
+    assert np.array_equal(percentile_ranks(values), expected)

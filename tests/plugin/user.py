@@ -1,0 +1,111 @@
+"""A user at a real viewer: everything goes through Qt's mouse and keyboard events."""
+
+import numpy as np
+from qtpy.QtCore import QPoint, Qt
+from qtpy.QtWidgets import QFileDialog
+
+from napari_slide2pixel.plugin.session import Session
+
+LEFT = Qt.MouseButton.LeftButton
+
+
+class User:
+    def __init__(self, viewer, qtbot, monkeypatch):
+        self.viewer, self.qtbot, self._monkeypatch = viewer, qtbot, monkeypatch
+        viewer.window.resize(1400, 900)
+        _, self.tabs = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
+        self.score, self.explain = self.tabs.score, self.tabs.explain
+        self.metrics = self.tabs.metrics
+        self.session = Session.of(viewer)
+        self._canvas = viewer.window._qt_viewer.canvas
+
+    def wait(self, condition):
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+
+    def go_to(self, widget):
+        bar = self.tabs.tabBar()
+        self.qtbot.mouseClick(bar, LEFT, pos=bar.tabRect(self.tabs.indexOf(widget)).center())
+
+    def press(self, button):
+        assert button.isVisible()
+        assert button.isEnabled()
+        self.qtbot.mouseClick(button, LEFT)
+
+    def type_into(self, line_edit, text):
+        line_edit.selectAll()
+        self.qtbot.keyClicks(line_edit, str(text))
+        self.qtbot.keyClick(line_edit, Qt.Key.Key_Return)
+
+    def will_choose(self, path):
+        for dialog in ("getOpenFileName", "getSaveFileName"):
+            self._monkeypatch.setattr(QFileDialog, dialog, lambda *_: (str(path), ""))
+        self._monkeypatch.setattr(QFileDialog, "getExistingDirectory", lambda *_: str(path))
+
+    def open_slide(self, path):
+        self.go_to(self.score)
+        self.will_choose(path)
+        self.press(self.score.open_button)
+        self.wait(lambda: not self.score.job.is_busy)
+
+    def score_slide(self, model_folder, *, wait=True):
+        self.go_to(self.score)
+        self.type_into(self.score.model_edit.line_edit.native, model_folder)
+        self.press(self.score.score_button)
+        self.wait(lambda: not (wait and self.score.job.is_busy))
+
+    def explain_selected(self):
+        self.go_to(self.explain)
+        self.press(self.explain.explain_button)
+        self.wait(lambda: not self.explain.job.is_busy)
+
+    def open_annotations(self, path):
+        self.go_to(self.metrics)
+        self.will_choose(path)
+        self.press(self.metrics.open_button)
+        self.wait(lambda: not self.metrics.loading.is_busy)
+
+    def figures(self):
+        self.wait(lambda: self.metrics.rows is not None)
+        return self.metrics.rows
+
+    def on_screen(self, x, y):
+        """Return where on the canvas a point of the slide lies, from the camera alone."""
+        camera, scale = self.viewer.scene.camera, self.session.current.layer.scale[-1]
+        world = (np.array([x, y]) - 0.5) * scale
+        size = np.array([self._canvas.native.width(), self._canvas.native.height()])
+        return (world - camera.center[:0:-1]) * camera.zoom + size / 2
+
+    def click_slide(self, x, y):
+        self.qtbot.mouseClick(self._canvas.native, LEFT, pos=self._point(x, y))
+
+    def drag(self, *points):
+        self.qtbot.mousePress(self._canvas.native, LEFT, pos=self._point(*points[0]))
+        for point in points[1:]:
+            self.qtbot.wait(20)
+            self.qtbot.mouseMove(self._canvas.native, self._point(*point))
+        self.qtbot.wait(20)
+        self.qtbot.mouseRelease(self._canvas.native, LEFT, pos=self._point(*points[-1]))
+
+    def press_key(self, key):
+        self.qtbot.keyClick(self._canvas.native, key)
+
+    def look_at(self, x, y, screen_pixels_per_pixel):
+        camera, scale = self.viewer.scene.camera, self.session.current.layer.scale[-1]
+        camera.center = (0, (y - 0.5) * scale, (x - 0.5) * scale)
+        camera.zoom = screen_pixels_per_pixel / scale
+        self.qtbot.wait(200)
+
+    def see_only(self, layer):
+        """Return a screenshot of one layer, on black."""
+        shown = [other for other in self.viewer.layers if other.visible and other is not layer]
+        opacities = [other.opacity for other in shown]
+        for other in shown:
+            other.opacity = 0
+        self.viewer.canvas.overlays.scale_bar.visible = False
+        picture = self.viewer.screenshot(flash=False)[..., :3]
+        for other, opacity in zip(shown, opacities, strict=True):
+            other.opacity = opacity
+        return picture
+
+    def _point(self, x, y):
+        return QPoint(*np.round(self.on_screen(x, y)).astype(int).tolist())
