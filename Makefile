@@ -12,7 +12,7 @@ test: .venv/installed-test
 	$(BIN)/ruff check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/npe2 validate napari.yaml | grep 'valid!'
+	$(BIN)/npe2 validate napari.yaml
 	$(BIN)/pytest
 
 $(BIN)/python:

@@ -19,7 +19,7 @@ from napari_slide2pixel.storage import atomic, cache_folder, write_table
 
 LESION = "necrosis"
 _STUDIES = 5
-_TRAINING_SIZE, _UNSEEN_SIZE, _SAMPLE_SIZE = (1024, 1024), (2048, 1536), (4096, 3072)
+_TRAINING_SIZE, _UNSEEN_SIZE, _SAMPLE_SIZE = (1024, 512), (1536, 1536), (3584, 2560)
 _FOCI_BY_DOSE = {"Control": (0, 0, 0), "Low": (0, 1), "High": (0, 1, 2)}
 
 
@@ -120,11 +120,11 @@ def _section(rng: np.random.Generator, size: tuple[int, int]) -> shapely.Polygon
 
 
 def _small_section(rng: np.random.Generator) -> shapely.Polygon:
-    """Return a section that fills four tiles but for its edges, so that glass is learned too."""
-    tiles = [shapely.box(x, y, x + 512, y + 512) for x in (0, 512) for y in (0, 512)]
+    """Return a section that fills two tiles but for its edges, so that glass is learned too."""
+    tiles = [shapely.box(x, 0, x + 512, 512) for x in (0, 512)]
     while True:
-        x, y = rng.uniform(440, 584, 2)
-        section = blob(rng, x, y, rng.uniform(520, 640))
+        x, y = rng.uniform((300, 0), (724, 512))
+        section = blob(rng, x, y, rng.uniform(480, 700))
         if 0.82 < shapely.area(shapely.intersection(section, tiles)).min() / 512**2 < 0.9:
             return section
 
