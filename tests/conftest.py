@@ -1,3 +1,4 @@
+import os
 import sys
 
 import hypothesis
@@ -7,6 +8,7 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.cli.app import main
 from tests import making
 
+os.environ["NAPARI_CONFIG"] = ""  # leave the developer's own settings alone
 hypothesis.settings.register_profile(
     "seeded", derandomize=True, max_examples=40, deadline=None, database=None
 )

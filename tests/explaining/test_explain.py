@@ -3,7 +3,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-import torch
 import torchvision
 from captum.attr import LayerAttribution, LayerGradientXActivation
 from hypothesis import given

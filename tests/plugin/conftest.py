@@ -1,13 +1,14 @@
 import threading
 
+import napari
 import pytest
 
 from tests.plugin.user import User
 
 
 @pytest.fixture
-def user(make_napari_viewer, qtbot, monkeypatch):
-    viewer = make_napari_viewer(show=True, block_plugin_discovery=False)
+def user(qtbot, monkeypatch):
+    viewer = napari.Viewer()
     yield User(viewer, qtbot, monkeypatch)
     viewer.layers.clear()
     qtbot.waitUntil(
@@ -15,6 +16,7 @@ def user(make_napari_viewer, qtbot, monkeypatch):
         timeout=60_000,
     )
     qtbot.wait(200)
+    viewer.close()
 
 
 @pytest.fixture

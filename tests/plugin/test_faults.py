@@ -1,4 +1,4 @@
-"""Bad input, cancelled work and several slides: the widgets stay usable and nothing is misplaced."""
+"""Bad input, cancelled work and two slides: the widgets stay usable and nothing is misplaced."""
 
 import shutil
 import threading

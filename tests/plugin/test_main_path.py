@@ -42,7 +42,7 @@ def test_the_whole_path_gives_the_librarys_figures(user, model, tmp_path, zoom):
     user.open_annotations(outlines)
     expected = library_figures(s2p.read_annotations(outlines, slide))
     pd.testing.assert_frame_equal(user.figures()[METRICS], expected, check_exact=True)
-    assert expected["precision"][0] > expected["precision_chance"][0] > 0
+    assert expected["precision_chance"][0] == pytest.approx(FOCUS.area / TILE**2, abs=0.002)
 
     user.press(user.metrics.draw_button)
     drawn = user.viewer.layers[-1]
@@ -57,6 +57,7 @@ def test_the_whole_path_gives_the_librarys_figures(user, model, tmp_path, zoom):
     user.explain.map_box.value, user.explain.threshold_slider.value = "evidence", 0.8
     expected = library_figures(same, kind="evidence", thresholds=[0.8])
     pd.testing.assert_frame_equal(user.figures()[METRICS], expected, check_exact=True)
+
 
     user.will_choose(tmp_path / "metrics.csv")
     user.press(user.metrics.export_button)

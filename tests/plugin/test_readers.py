@@ -61,7 +61,7 @@ def test_the_real_sample_is_checked_and_kept(user, server, slide_path, monkeypat
     samples.real_skin()
     monkeypatch.setattr(samples, "REAL_URL", f"{server}/gone/{slide_path.name}")
     (layer,) = user.viewer.open_sample(PLUGIN, "cmu-1-small-region")
-    assert np.array_equal(layer.data, making.unseen_pixels())
+    assert np.array_equal(layer.data.compute(), making.unseen_pixels())
 
 
 def test_view_opens_results_on_the_top_tile_explained(user, manifest, model, tmp_path):

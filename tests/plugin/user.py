@@ -27,7 +27,7 @@ class User:
         self.qtbot.mouseClick(bar, LEFT, pos=bar.tabRect(self.tabs.indexOf(widget)).center())
 
     def press(self, button):
-        assert button.isVisible()
+        self.qtbot.waitUntil(button.isVisible)
         assert button.isEnabled()
         self.qtbot.mouseClick(button, LEFT)
 

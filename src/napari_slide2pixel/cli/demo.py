@@ -22,9 +22,9 @@ def demo(
     from napari_slide2pixel.demo.study import Demo
 
     place = Demo.at(folder)
-    say(f"The synthetic study and its model are kept in {place.folder}")
     with progress_bars() as progress:
         model, ranking = prepare_demo(place, progress)
+    say(f"The synthetic study and its model are kept in {place.folder}")
     say("\nUnseen synthetic slides, ranked:")
     print_ranking(ranking)
     say(f"\n{model.card.caption()}")

@@ -1,11 +1,12 @@
 """The frozen ResNet50 that turns a tile into features."""
 
+import ctypes
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-import torchvision
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.torch import load_file
@@ -48,7 +49,16 @@ class Encoder:
             return np.asarray(self.network(normalised(tiles, self.device)).cpu())
 
 
+def _keep_triton_out() -> None:
+    """torchvision imports triton, whose LLVM kills a process that holds Mesa's, as a viewer may."""
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+
+
 def _resnet50(path: Path) -> nn.Module:
+    _keep_triton_out()
+    import torchvision
+
     with torch.device("meta"):  # so that no weight can stay untrained
         network: nn.Module = torchvision.models.resnet50()
     network.fc = nn.Identity()

@@ -77,7 +77,7 @@ def train_model(
             f"a cross-validated AUC of {statistics.mean(aucs):.2f} on {len(labels)} test slides "
             "could be chance"
         )
-    final = fit_with_restarts(data.bags, split.parts[::-1], seed, head, progress)
+    final = fit_with_restarts(data.bags, split.parts[::-1], seed, head, progress, signal_shown=True)
 
     notes = split.notes + data.copies()
     if unlabelled := sum(not entry.columns["label"] for entry in entries):

@@ -88,4 +88,6 @@ def _closed(mask: Mask, radius: int) -> Mask:
 def _with_small_holes_filled(mask: Mask, most_cells: float) -> Mask:
     holes, count = ndimage.label(~mask)
     sizes = sum(np.bincount(row, minlength=count + 1) for row in np.array_split(holes.ravel(), 16))
-    return np.asarray(mask | (np.asarray(sizes) <= most_cells)[holes])
+    small = np.asarray(sizes) <= most_cells
+    small[holes[[0, -1]]] = small[holes[:, [0, -1]]] = False  # the glass around is no hole
+    return np.asarray(mask | small[holes])

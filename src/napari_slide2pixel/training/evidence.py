@@ -45,7 +45,7 @@ def base_rate_loss(labels: Labels, base_rate: float) -> float:
     return cross_entropy(labels, np.full(len(labels), np.log(base_rate / (1 - base_rate))))
 
 
-def ranks_above_chance(labels: Labels, logits: Logits) -> bool:
+def ranks_above_chance(labels: Labels, logits: Logits, level: float = SIGNIFICANCE) -> bool:
     """Tell whether lesion slides score higher than shuffled labels would make them."""
     test = mannwhitneyu(logits[labels == 1], logits[labels == 0], alternative="greater")
-    return bool(test.pvalue < SIGNIFICANCE)
+    return bool(test.pvalue < level)

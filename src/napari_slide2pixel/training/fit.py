@@ -13,18 +13,19 @@ from napari_slide2pixel.networks.head import tile_logits
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.training.bags import Bags, Indices
 from napari_slide2pixel.training.evidence import (
+    SIGNIFICANCE,
     Logits,
     base_rate_loss,
     cross_entropy,
     ranks_above_chance,
 )
-from napari_slide2pixel.training.linear import fit_linear
+from napari_slide2pixel.training.linear import LinearScorer, fit_linear
 from napari_slide2pixel.training.mlp import MlpFit, fit_mlp, linear_head
 from napari_slide2pixel.training.splits import deal, require_both_classes
 
 HeadChoice = Literal["auto", "mlp", "linear"]
 
-ATTEMPTS = 3
+ATTEMPTS = 5
 CLEARLY_LOWER_LOSS = 0.02
 
 
@@ -60,22 +61,44 @@ def fit_head(
     labelled = Bags(bags, labels.astype(np.int64))
     require_both_classes(labelled.labels)
     parts = deal(labelled.labels, np.arange(len(bags)), 5, seed)
-    return fit_with_restarts(labelled, parts, seed, head, progress).head
+    return fit_with_restarts(labelled, parts, seed, head, progress, signal_shown=False).head
 
 
 def fit_with_restarts(
-    bags: Bags, parts: Sequence[Indices], seed: int, choice: HeadChoice, progress: Progress
+    bags: Bags,
+    parts: Sequence[Indices],
+    seed: int,
+    choice: HeadChoice,
+    progress: Progress,
+    *,
+    signal_shown: bool,
 ) -> Fit:
-    """Train on all parts but one; where that does not beat the base rate, try another."""
-    for attempt, validation in enumerate(parts[:ATTEMPTS]):
+    """Train on all parts but one; where that does not beat the base rate, try another.
+
+    One small part beats the base rate by luck too often. So unless cross-validation has shown a
+    signal, the parts tried so far must also, together, be ranked above chance.
+    """
+    require_head_choice(choice)
+    parts, held_out_logits = parts[:ATTEMPTS], []
+    for attempt, validation in enumerate(parts, 1):
         training = np.setdiff1d(np.arange(len(bags)), validation)
-        fit = fit_once(bags, training, validation, seed + attempt, choice, progress)
-        if fit.learned:
-            return fit
+        scorer = fit_linear(bags.subset(training), bags.subset(validation), seed, progress)
+        held_out_logits.append(scorer.validation_logits)
+        signal_shown = signal_shown or ranks_above_chance(
+            bags.labels[np.concatenate(parts[:attempt])],
+            np.concatenate(held_out_logits),
+            # Each early look is one more chance to be fooled.
+            SIGNIFICANCE if attempt == len(parts) else SIGNIFICANCE / 10,
+        )
+        if signal_shown:
+            fit = fit_from(scorer, bags, training, validation, seed, choice, progress)
+            if fit.learned:
+                return fit
     raise nothing_learned("no attempt beat the base rate on its validation slides")
 
 
-def fit_once(
+def fit_from(
+    scorer: LinearScorer,
     bags: Bags,
     training_slides: Indices,
     validation_slides: Indices,
@@ -83,24 +106,18 @@ def fit_once(
     choice: HeadChoice,
     progress: Progress,
 ) -> Fit:
-    require_head_choice(choice)
+    """Return the paper's head, started from the linear scorer, or that scorer if it is better."""
     training, validation = bags.subset(training_slides), bags.subset(validation_slides)
-    scorer = fit_linear(training, validation, seed, progress)
     head, mlp = linear_head(scorer), None
     loss = cross_entropy(validation.labels, scorer.validation_logits)
     base_loss = base_rate_loss(validation.labels, training.labels.mean())
-    # A small validation part beats the base rate by luck too often to be the only judge.
-    has_signal = ranks_above_chance(
-        np.concatenate([training.labels, validation.labels]),
-        np.concatenate([scorer.training_logits, scorer.validation_logits]),
-    )
-    if choice == "mlp" or (choice == "auto" and has_signal):
+    if choice == "mlp" or (choice == "auto" and loss < base_loss):
         candidate = fit_mlp(scorer, training, validation, seed, progress)
         logits = slide_logits(candidate.head, validation.stream("Validating", progress))
         own_loss = cross_entropy(validation.labels, logits)
         if choice == "mlp" or own_loss < min(loss + CLEARLY_LOWER_LOSS, base_loss):
             head, mlp, loss = candidate.head, candidate, own_loss
-    return Fit(head, mlp, has_signal and loss < base_loss, training_slides, validation_slides)
+    return Fit(head, mlp, loss < base_loss, training_slides, validation_slides)
 
 
 def slide_logits(head: nn.Module, bags: Iterable[ArrayLike]) -> Logits:

@@ -27,8 +27,6 @@ class LinearScorer:
     centre: torch.Tensor
     weight: torch.Tensor
     bias: float
-    training_logits: Logits
-    """Each training slide's logit, with its own nominee left out of the target."""
     validation_logits: Logits
     unusual_tiles: list[list[int]]
     """For each training slide, the tiles that lie farthest from healthy tissue."""
@@ -39,19 +37,18 @@ class LinearScorer:
 
 def fit_linear(training: Bags, validation: Bags, seed: int, progress: Progress) -> LinearScorer:
     centre, whitening = _background(training.with_label(0), seed, progress)
-    precision = whitening @ whitening.T
     guesses, unusual = _first_guesses(training, centre, whitening, progress)
 
     # Filters are (guesses, features). Each lesion slide has its own, blind to its own nominee.
     lesion_bags = training.with_label(1)
-    filters = guesses @ precision
+    filters = guesses @ whitening @ whitening.T
     own_filters = filters.expand(len(lesion_bags), -1, -1)
     for _ in range(NOMINATION_ROUNDS):
         bags = lesion_bags.stream("Looking for the lesion", progress)
         nominees = torch.stack(
             [bag[(bag @ own.T).argmax(0)] for bag, own in zip(bags, own_filters, strict=True)]
         )
-        each = (nominees - centre) @ precision
+        each = (nominees - centre) @ whitening @ whitening.T
         filters = each.mean(0)
         own_filters = (each.sum(0) - each) / (len(each) - 1) if len(each) > 1 else each
 
@@ -69,10 +66,7 @@ def fit_linear(training: Bags, validation: Bags, seed: int, progress: Progress) 
     fits = [_calibrate(column, labels, len(validation)) for column in np.array(tops).T]
     best = int(np.argmin([cross_entropy(labels, logits) for _, _, logits in fits]))
     slope, bias, logits = fits[best]
-    training_logits, validation_logits = np.split(logits, [len(training)])
-    return LinearScorer(
-        centre, slope * filters[best], bias, training_logits, validation_logits, unusual
-    )
+    return LinearScorer(centre, slope * filters[best], bias, logits[len(training) :], unusual)
 
 
 def _background(healthy: Bags, seed: int, progress: Progress) -> tuple[torch.Tensor, torch.Tensor]:
@@ -90,7 +84,8 @@ def _background(healthy: Bags, seed: int, progress: Progress) -> tuple[torch.Ten
     mean = total / count
     covariance = products.div_(count).addr_(mean, mean, alpha=-1)
     covariance.diagonal().add_(SHRINKAGE * covariance.diagonal().mean() + 1e-10)
-    whitening = torch.linalg.inv(torch.linalg.cholesky(covariance).float()).T
+    root = torch.linalg.cholesky(covariance, upper=True).float()
+    whitening = torch.linalg.solve_triangular(root, torch.eye(len(root)), upper=True)
     return mean.float(), whitening
 
 

@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.training.bags import Bags, Indices
 from napari_slide2pixel.training.evidence import SlideFigures, slide_figures
-from napari_slide2pixel.training.fit import Fit, HeadChoice, fit_once, slide_logits
+from napari_slide2pixel.training.fit import Fit, HeadChoice, fit_from, slide_logits
+from napari_slide2pixel.training.linear import fit_linear
 from napari_slide2pixel.training.splits import Split
 
 
@@ -57,7 +58,10 @@ def cross_validate(
     folds = split.folds
     for number, fold in enumerate(folds, 1):
         progress("Folds", number - 1, len(folds))
-        fit = fit_once(bags, fold.training, fold.validation, seed, choice, progress)
+        scorer = fit_linear(
+            bags.subset(fold.training), bags.subset(fold.validation), seed, progress
+        )
+        fit = fit_from(scorer, bags, fold.training, fold.validation, seed, choice, progress)
         test = bags.subset(fold.test)
         logits = slide_logits(fit.head, test.stream("Testing", progress))
         records.append(
