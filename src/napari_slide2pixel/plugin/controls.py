@@ -35,7 +35,9 @@ class Text(QLabel):
     def say(self, text: str, *, alarm: bool = False) -> None:
         self.setText(text)
         self.setVisible(bool(text))
-        self.setStyleSheet("border: 2px solid #e66100; padding: 4px;" if alarm else self._style)
+        style = "border: 2px solid #e66100; padding: 4px;" if alarm else self._style
+        if style != self.styleSheet():
+            self.setStyleSheet(style)
 
 
 class Panel(QScrollArea):

@@ -16,6 +16,8 @@ from napari_slide2pixel.plugin.slide_view import SlideView
 from napari_slide2pixel.progress import Progress
 
 Outcome = TypeVar("Outcome")
+# With no graphics card any change redraws the whole window, at the cost of the work itself.
+_TICK_SECONDS = 1.0
 
 
 class _Job:
@@ -131,12 +133,8 @@ class JobBar(QWidget):
     def _poll(self) -> None:
         (job,) = self._running
         if job.ending.empty():
-            stage, done, total = job.step
-            self.bar.setRange(0, total)
-            self.bar.setValue(done)
-            count = f": {done} of {total}{job.time_left()}" if total else "…"
-            self.message.say("Stopping…" if job.is_unwanted else stage + count)
-            self.ticked.emit()
+            if time.monotonic() > self._next_tick:
+                self._tick(job)
             return
         finish, self._finish = self._finish, None
         self._running.clear()
@@ -144,8 +142,17 @@ class JobBar(QWidget):
         if finish:
             finish(*job.ending.get())
 
+    def _tick(self, job: _Job) -> None:
+        self._next_tick = time.monotonic() + _TICK_SECONDS
+        stage, done, total = job.step
+        self.bar.setValue(100 * done // max(total, 1))
+        count = f": {done} of {total}{job.time_left()}" if total else "…"
+        self.message.say("Stopping…" if job.is_unwanted else stage + count)
+        self.ticked.emit()
+
     def _show_bar(self, busy: bool) -> None:
-        self.bar.setRange(0, 0)
+        self._next_tick = 0.0
+        self.bar.setValue(0)
         self.bar.setVisible(busy)
         self.cancel_button.setVisible(busy)
         self.message.say("")

@@ -30,7 +30,8 @@ class MetricsTable(QTableWidget):
             item = QTableWidgetItem(heading)
             item.setToolTip(tooltip)
             self.setHorizontalHeaderItem(column, item)
-        if (header := self.horizontalHeader()) and (numbers := self.verticalHeader()):
+        header, numbers = self.horizontalHeader(), self.verticalHeader()
+        if header is not None and numbers is not None:
             header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
             numbers.hide()
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)

@@ -54,7 +54,7 @@ def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
     corners = [np.add(each.tile[:2], each.tile.size * 0.02) for each in explained]
     options = {
         "features": {"score": [each.score for each in explained]},
-        "text": {"string": "{score:.2f}", "color": "black", "size": 14, "anchor": "upper_left"},
+        "text": {"string": "{score:.2f}", "color": "black", "size": 14, "anchor": "lower_left"},
         "size": 0,
         "border_width": 0,
         "face_color": "transparent",

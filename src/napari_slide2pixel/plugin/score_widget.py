@@ -62,7 +62,6 @@ class ScoreWidget(Panel):
         )
         self._running: tuple[SlideView, int, dict[Tile, float]] | None = None
         self._shown_slide: Slide | None = None
-        self._painted = 0
         if remembered := remembered_model():
             self.model_edit.value = remembered
 
@@ -118,7 +117,7 @@ class ScoreWidget(Panel):
                 self.session.set_result(view, result)
 
         self.session.set_result(view, None)
-        view.is_scoring, self._running, self._painted = True, (view, size, so_far), 0
+        view.is_scoring, self._running = True, (view, size, so_far)
         # A half-coloured slide could pass for a healthy one, so a failed run leaves no trace.
         self.job.start(work, end, view=view, on_failure=lambda: end(before))
         self.session.changed.emit()
@@ -126,8 +125,7 @@ class ScoreWidget(Panel):
     def _paint_progress(self) -> None:
         if self._running:
             view, size, so_far = self._running
-            if len(so_far) > self._painted and not view.is_closed:
-                self._painted = len(so_far)
+            if so_far and not view.is_closed:
                 view.show_scores(size, so_far.copy())
 
     def _model_folder(self) -> Path | None:

@@ -1,7 +1,7 @@
 """The top tiles as thumbnails, and the legend of the score colours."""
 
 import matplotlib
-import numpy as np
+from matplotlib.colors import to_hex
 from PIL import Image
 from qtpy.QtCore import QSize, Qt, QTimer, Signal
 from qtpy.QtGui import QIcon, QImage, QPixmap
@@ -73,11 +73,10 @@ class TopTiles(QListWidget):
 class ScoreLegend(QWidget):
     def __init__(self) -> None:
         super().__init__()
-        colours = matplotlib.colormaps[SCORE_COLOURMAP](np.arange(256)[None], bytes=True)[..., :3]
+        colours = matplotlib.colormaps[SCORE_COLOURMAP]
+        stops = ", ".join(f"stop:{n / 16} {to_hex(colours(n / 16))}" for n in range(17))
         ramp = QLabel()
-        ramp.setPixmap(_pixmap(Image.fromarray(colours)))
-        ramp.setScaledContents(True)
-        ramp.setMinimumWidth(1)
+        ramp.setStyleSheet(f"background: qlineargradient(x1:0, y1:0, x2:1, y2:0, {stops});")
         ramp.setFixedHeight(12)
         row = QHBoxLayout(self)
         row.setContentsMargins(0, 0, 0, 0)
