@@ -6,9 +6,7 @@ Bags are drawn from a small annotated study's features. The model only says whic
 (its own) and which test (the rest).
 """
 
-import resource
-import time
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -22,28 +20,22 @@ from napari_slide2pixel.progress import no_progress
 from napari_slide2pixel.scoring.features import slide_features
 from napari_slide2pixel.training.fit import slide_logits
 
-SPREAD = 0.35
+BAGS, SPREAD = 160, 0.35
 
 
-@dataclass(frozen=True)
-class Bag:
-    """Drawn anew from its seed at each use, as a slide's features are read from the cache."""
-
-    healthy: Features
-    lesion: Features | None
-    tiles: int
-    seed: tuple[int, ...]
-
-    def __array__(self, dtype: object = None, copy: object = None) -> Features:
-        rng = np.random.default_rng(self.seed)
-        bag, plus, minus = self.healthy[rng.integers(len(self.healthy), size=(3, self.tiles))]
-        if self.lesion is not None:
+def draw_bags(
+    healthy: Features, lesion: Features, labels: np.ndarray, tiles: int, rng: np.random.Generator
+) -> Iterator[Features]:
+    """Each tile is moved by a share of the difference of two healthy ones, so no two are alike."""
+    for label in labels:
+        bag, plus, minus = healthy[rng.integers(len(healthy), size=(3, tiles))]
+        if label:
             count = rng.integers(1, 4)
-            bag[:count] = self.lesion[rng.integers(len(self.lesion), size=count)]
-        return bag + SPREAD * (plus - minus)
+            bag[:count] = lesion[rng.integers(len(lesion), size=count)]
+        yield bag + SPREAD * (plus - minus)
 
 
-def tile_pools(manifest: Path, model_folder: Path) -> list[tuple[Features, Features]]:
+def tile_pools(manifest: Path, model_folder: Path, least_share: float) -> list[tuple[Features, Features]]:
     """Return (healthy, lesion) tiles for the training studies, and for the others."""
     model = s2p.load_model(model_folder)
     pools: list[tuple[list[Features], list[Features]]] = [([], []), ([], [])]
@@ -54,31 +46,28 @@ def tile_pools(manifest: Path, model_folder: Path) -> list[tuple[Features, Featu
         healthy, lesion = pools[entry.study not in model.card.studies]
         if entry.annotations:
             annotations = s2p.read_annotations(entry.annotations, slide)
-            lesion.append(features[[annotations.mask(*tile.box).any() for tile in grid]])
+            shares = np.array([annotations.mask(*tile.box).mean() for tile in grid])
+            lesion.append(features[shares > least_share])
         else:
             healthy.append(features)
     return [(np.concatenate(healthy), np.concatenate(lesion)) for healthy, lesion in pools]
 
 
-def main(manifest: Path, model_folder: Path, tiles: int = 500, bags: int = 160) -> None:
-    pools, labels = tile_pools(manifest, model_folder), np.arange(bags) % 5 == 0
+def main(manifest: Path, model_folder: Path, tiles: int = 500, least_share: float = 0.1) -> None:
+    """A lesion tile is one of which more than `least_share` is annotated."""
+    training, test = tile_pools(manifest, model_folder, least_share)
+    labels = np.arange(BAGS) % 5 == 0
     for seed in range(3):
-        training, test = (
-            [
-                Bag(healthy, lesion if label else None, tiles, (seed, part, number))
-                for number, label in enumerate(labels)
-            ]
-            for part, (healthy, lesion) in enumerate(pools)
-        )
-        began = time.monotonic()
-        head = s2p.fit_head(training, labels, seed)
-        seconds, logits = time.monotonic() - began, slide_logits(head, test)
+        rng = np.random.default_rng(seed)
+        head = s2p.fit_head(list(draw_bags(*training, labels, tiles, rng)), labels, seed)
+        logits = slide_logits(head, draw_bags(*test, labels, tiles, rng))
         print(
             f"seed {seed}: AUC {roc_auc_score(labels, logits):.3f}, "
             f"sensitivity {(logits[labels] >= 0).mean():.2f}, "
-            f"specificity {(logits[~labels] < 0).mean():.2f}, {len(head)} layers, {seconds:.0f} s"
+            f"specificity {(logits[~labels] < 0).mean():.2f}, "
+            f"{'linear' if len(head) == 1 else 'mlp'} head",
+            flush=True,
         )
-    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10} MB")
 
 
 if __name__ == "__main__":

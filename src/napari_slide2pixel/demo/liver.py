@@ -46,7 +46,7 @@ def draw_liver(
 ) -> Pixels:
     """Return a (width, height) picture of a section on glass, with necrosis inside the foci."""
     width, height = size
-    spots = rng.uniform((0, 0), size, (width * height // 600_000, 2))
+    spots = rng.uniform((0, 0), size, (width * height // 500_000, 2))
     veins = [blob(rng, x, y, rng.uniform(28, 62)) for x, y in spots]
     veins = [vein for vein in veins if not shapely.dwithin(vein, foci, 30).any()]
     necrosis = _painted(size, foci, blur=4)
