@@ -35,7 +35,9 @@ def draw_bags(
         yield bag + SPREAD * (plus - minus)
 
 
-def tile_pools(manifest: Path, model_folder: Path, least_share: float) -> list[tuple[Features, Features]]:
+def tile_pools(
+    manifest: Path, model_folder: Path, least_share: float
+) -> list[tuple[Features, Features]]:
     """Return (healthy, lesion) tiles for the training studies, and for the others."""
     model = s2p.load_model(model_folder)
     pools: list[tuple[list[Features], list[Features]]] = [([], []), ([], [])]

@@ -19,11 +19,12 @@ SLIDES, TILES = 20, 500
 def peak_megabytes(slides: int) -> int:
     rng, labels = np.random.default_rng(0), np.arange(slides) % 2
     with tempfile.TemporaryDirectory() as folder:
-        bags = [CachedFeatures(Path(folder, f"{number}.zarr")) for number in range(slides)]
+        corners = np.arange(2 * TILES, dtype=np.int32).reshape(-1, 2)
+        bags = [CachedFeatures(Path(folder, str(number)), corners) for number in range(slides)]
         for bag, label in zip(bags, labels, strict=True):
             features = rng.random((TILES, 2048), np.float32)
             features[0] += label
-            bag.write(features)
+            bag.add(range(TILES), features)
         s2p.fit_head(bags, labels, head="mlp")
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 10
 

@@ -1,4 +1,9 @@
+import csv
+
+import openpyxl
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.manifest import labels_of, read_manifest
@@ -45,10 +50,50 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, content):
         ("slide,label,Label\na.svs,1,0\n", "two columns"),
         ("slide,label\na,b.svs,1\n", "Row 2"),
         ("slide,label\n,1\n", "no slide in row 2"),
-        ("slide,label\na.svs,maybe\n", "'maybe' in row 2"),
+        ("slide,label\na.svs,sick\nb.svs,well\n", "'sick' in row 2.*--positive"),
+        ("slide,label\na.svs,1\nb.svs,0\nc.svs,NA\n", "over two kinds.*'NA' in row 4"),
         ("slide,label,mpp\na.svs,1,fine\n", "'fine' in row 2"),
     ],
 )
 def test_a_fault_is_named(tmp_path, content, message):
     with pytest.raises(Slide2PixelError, match=message):
         labels_of(read(tmp_path, content))
+
+
+def test_any_other_pair_of_labels_is_read_with_positive(tmp_path):
+    entries = read(tmp_path, "slide,label\na.svs,Sick\nb.svs,well\nc.svs,\nd.svs,SICK\n")
+    assert labels_of(entries, "sick") == [1, 0, None, 1]
+    with pytest.raises(Slide2PixelError, match="No slide has the label 'ill'"):
+        labels_of(entries, "ill")
+
+
+def test_a_workbook_reads_as_it_shows(tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the study"])
+    sheet = book.create_sheet("Slides")
+    for row in (["Liver"], [], ["Slide", "Label", "mpp", "id"], ["a.svs", True, 0.5, 123]):
+        sheet.append(row)
+    sheet.append(["b.svs", 0.0, None, "007", "a note beside the table"])
+    sheet["D4"].number_format = "00000"
+    book.save(tmp_path / "a.XLSX")
+    entries = read_manifest(tmp_path / "a.XLSX")
+    assert [(entry.mpp, entry.columns["id"]) for entry in entries] == [
+        (0.5, "00123"),
+        (None, "007"),
+    ]
+    assert labels_of(entries) == [1, 0]
+    book.copy_worksheet(sheet)
+    book.save(tmp_path / "a.XLSX")
+    with pytest.raises(Slide2PixelError, match="could each be the table"):
+        read_manifest(tmp_path / "a.XLSX")
+
+
+notes = st.text(st.sampled_from(list('aé0 ,;\t|"\n')), max_size=8).map(str.strip)
+
+
+@given(st.lists(notes, min_size=1, max_size=5), st.sampled_from(",;\t"))
+def test_any_text_in_a_cell_comes_back(tmp_path_factory, cells, separator):
+    path = tmp_path_factory.mktemp("table") / "a.csv"
+    with path.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file, delimiter=separator).writerows([("slide", "note"), *enumerate(cells)])
+    assert [entry.columns["note"] for entry in read_manifest(path)] == cells

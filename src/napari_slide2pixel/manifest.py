@@ -7,8 +7,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
-from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES
+from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.storage import StrPath
 from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table
 
@@ -29,6 +30,10 @@ class Entry:
     study: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     """All cells but the slide's path, as text."""
+
+    def open(self, mpp: float | None = None) -> Slide:
+        """The row's pixel size goes before `mpp`, and that before the file's."""
+        return open_slide(self.path, mpp=mpp if self.mpp is None else self.mpp)
 
 
 def read_manifest(path: StrPath) -> list[Entry]:
@@ -61,7 +66,7 @@ def collect_slides(sources: Iterable[StrPath]) -> list[Entry]:
     entries = []
     for source in map(_absolute, sources):
         if source.is_dir():
-            if not (found := [Entry(path) for path in _slides_under(source)]):
+            if not (found := [Entry(path) for path in slides_under(source)]):
                 raise Slide2PixelError(f"{source} holds no slide ({', '.join(SLIDE_SUFFIXES)}).")
             entries += found
         elif source.suffix.lower() in TABLE_SUFFIXES:
@@ -79,6 +84,10 @@ def missing_slides(entries: Sequence[Entry]) -> list[str]:
     ]
 
 
+def missing_annotations(entries: Sequence[Entry]) -> list[str]:
+    return missing_slides([Entry(e.annotations, e.where) for e in entries if e.annotations])
+
+
 def doubled_slides(entries: Sequence[Entry]) -> list[str]:
     mentions = defaultdict(list)
     for entry in entries:
@@ -91,20 +100,36 @@ def doubled_slides(entries: Sequence[Entry]) -> list[str]:
     ]
 
 
-def labels_of(entries: Sequence[Entry]) -> list[int | None]:
-    """Return 1 for a slide with the lesion, 0 for one without, and None for an empty label."""
+def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int | None]:
+    """Return 1 for a slide with the lesion, 0 for one without, and None for an empty label.
+
+    `positive` names the lesion's label where the pair is not one of the usual ones.
+    """
     if "label" not in entries[0].columns:
         raise Slide2PixelError("The manifest has no column named label, which training needs.")
-    labels = []
+
+    def meaning(text: str) -> int | str:
+        return _LABELS.get(folded(text), folded(text))
+
+    first_uses: dict[int | str, str] = {}
     for entry in entries:
-        text = entry.columns["label"]
-        if text and folded(text) not in _LABELS:
-            raise Slide2PixelError(
-                f"The label {text!r} in {entry.where} is not 1/0, yes/no, true/false or "
-                "positive/negative."
-            )
-        labels.append(_LABELS.get(folded(text)))
-    return labels
+        if text := entry.columns["label"]:
+            first_uses.setdefault(meaning(text), f"{text!r} in {entry.where}")
+    found = "; ".join(list(first_uses.values())[:6])
+    if len(first_uses) > 2:
+        raise Slide2PixelError(
+            f"There are over two kinds of label: {found}. Leave an unknown label empty."
+        )
+    if positive is None and not first_uses.keys() <= {0, 1}:
+        raise Slide2PixelError(
+            f"The labels ({found}) are not 1/0, yes/no, true/false or positive/negative. Say with "
+            "--positive which one means the lesion."
+        )
+    lesion = 1 if positive is None else meaning(positive)
+    if positive is not None and lesion not in first_uses:
+        raise Slide2PixelError(f"No slide has the label {positive!r}. There are: {found}.")
+    texts = (entry.columns["label"] for entry in entries)
+    return [int(meaning(text) == lesion) if text else None for text in texts]
 
 
 def _absolute(path: StrPath) -> Path:
@@ -114,11 +139,3 @@ def _absolute(path: StrPath) -> Path:
 
 def _beside(manifest: Path, cell: str) -> Path:
     return _absolute(manifest.parent / cell.replace("\\", "/").replace("\0", ""))
-
-
-def _slides_under(folder: Path) -> list[Path]:
-    return sorted(
-        path
-        for path in folder.rglob("*")
-        if path.name.lower().endswith(SLIDE_SUFFIXES) and not path.name.startswith(".")
-    )

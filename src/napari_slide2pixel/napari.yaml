@@ -10,6 +10,9 @@ contributions:
     - id: napari-slide2pixel.read_annotations
       title: Open annotations
       python_name: napari_slide2pixel.plugin.readers:annotation_reader
+    - id: napari-slide2pixel.write_annotations
+      title: Save annotations for QuPath
+      python_name: napari_slide2pixel.plugin.writers:annotation_writer
     - id: napari-slide2pixel.synthetic_sample
       title: Draw a synthetic liver slide
       python_name: napari_slide2pixel.plugin.samples:synthetic_liver
@@ -30,11 +33,18 @@ contributions:
       python_name: napari_slide2pixel.plugin.metrics_widget:MetricsWidget
   readers:
     - command: napari-slide2pixel.read_slide
-      filename_patterns: ["*.svs", "*.tif", "*.tiff"]
-      accepts_directories: false
+      filename_patterns:
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.dcm",
+         "*.zarr", "*.png", "*.jpg", "*.jpeg"]
+      accepts_directories: true
     - command: napari-slide2pixel.read_annotations
-      filename_patterns: ["*.geojson", "*.json"]
+      filename_patterns: ["*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.ndpa"]
       accepts_directories: false
+  writers:
+    - command: napari-slide2pixel.write_annotations
+      display_name: QuPath GeoJSON
+      layer_types: ["shapes"]
+      filename_extensions: [".geojson"]
   sample_data:
     - command: napari-slide2pixel.synthetic_sample
       key: synthetic-liver

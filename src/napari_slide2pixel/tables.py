@@ -1,21 +1,20 @@
-"""Tables as people save them: any separator and encoding, with titles and empty rows."""
+"""Tables as people save them: workbooks, any separator and encoding, titles and empty rows."""
 
 import csv
 import io
 import itertools
 import unicodedata
 from collections import Counter
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 
-import charset_normalizer
-
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.text import decoded
+from napari_slide2pixel.workbook import MOST_ROWS, read_sheets
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
 MOST_BYTES = 64 * 2**20
 _HEADER_WITHIN_ROWS = 100
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
 
 Rows = dict[int, dict[str, str]]
 """Each row's cells by column, under the row's number in the file."""
@@ -30,30 +29,12 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
     """Return the rows under the header, all as text. Known columns get the spelling given here."""
     known = {folded(name): name for name in (*required, *optional)}
 
-    def likeness(cells: list[str]) -> tuple[int, int]:
-        return len(known.keys() & set(map(folded, cells))), len(cells)
+    def known_names(cells: list[str]) -> int:
+        return len(known.keys() & set(map(folded, cells)))
 
-    def best_likeness(rows: Iterable[list[str]]) -> tuple[int, int]:
-        try:
-            return max(map(likeness, itertools.islice(rows, _HEADER_WITHIN_ROWS)), default=(0, 0))
-        except csv.Error:  # not the file's separator
-            return 0, 0
-
-    try:
-        if path.stat().st_size > MOST_BYTES:
-            raise Slide2PixelError(f"{path} is over {MOST_BYTES >> 20} MB: too large for a table.")
-        text = str(
-            charset_normalizer.from_path(path, cp_isolation=_ENCODINGS, threshold=1).best() or ""
-        )
-        separator = max(",;\t|", key=lambda separator: best_likeness(_split(text, separator)))
-        rows = list(_split(text, separator))
-    except OSError as error:
-        raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error
-    except csv.Error as error:
-        raise Slide2PixelError(f"{path} cannot be read as a table: {error}.") from error
-
+    rows = _read_rows(path, known_names)
     top = rows[:_HEADER_WITHIN_ROWS] or [[]]
-    start = max(range(len(top)), key=lambda index: likeness(top[index])[0])
+    start = max(range(len(top)), key=lambda index: known_names(top[index]))
     header = [known.get(folded(cell), cell.strip()) for cell in top[start]]
     if missing := [name for name in required if name not in header]:
         found = ", ".join(filter(None, header))[:200] or "nothing"
@@ -63,6 +44,43 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
     if doubled := [name for name, count in Counter(header).items() if name and count > 1]:
         raise Slide2PixelError(f"{path} has two columns named {doubled[0]!r}. Rename one.")
     return dict(_records(path, header, rows, start))
+
+
+def _read_rows(path: Path, known_names: Callable[[list[str]], int]) -> list[list[str]]:
+    """Return the rows of the sheet, or by the separator, that gives the best header."""
+
+    def likeness(rows: Iterable[list[str]]) -> tuple[int, int]:
+        try:
+            top = itertools.islice(rows, _HEADER_WITHIN_ROWS)
+            return max(((known_names(cells), len(cells)) for cells in top), default=(0, 0))
+        except csv.Error:  # not the file's separator
+            return 0, 0
+
+    try:
+        if path.stat().st_size > MOST_BYTES:
+            raise Slide2PixelError(f"{path} is over {MOST_BYTES >> 20} MB: too large for a table.")
+        if path.suffix.lower() in (".xls", ".ods"):
+            raise Slide2PixelError(f"{path.suffix} files cannot be read. Save {path} as .xlsx.")
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            sheets = read_sheets(path)
+            counts = {name: likeness(rows)[0] for name, rows in sheets.items()}
+            best, *ties = (name for name in counts if counts[name] == max(counts.values()))
+            if ties and counts[best]:
+                raise Slide2PixelError(
+                    f"The sheets {best!r} and {ties[0]!r} of {path} could each be the table. "
+                    "Save the right one as a file of its own."
+                )
+            return sheets[best]
+        text = decoded(path.read_bytes())
+        separator = max(",;\t|", key=lambda separator: likeness(_split(text, separator)))
+        rows = list(itertools.islice(_split(text, separator), MOST_ROWS + 1))
+    except OSError as error:
+        raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error
+    except csv.Error as error:
+        raise Slide2PixelError(f"{path} cannot be read as a table: {error}.") from error
+    if len(rows) > MOST_ROWS:
+        raise Slide2PixelError(f"{path} has over {MOST_ROWS:,} rows: too many for a table.")
+    return rows
 
 
 def _split(text: str, separator: str) -> Iterator[list[str]]:

@@ -58,7 +58,6 @@ def test_the_whole_path_gives_the_librarys_figures(user, model, tmp_path, zoom):
     expected = library_figures(same, kind="evidence", thresholds=[0.8])
     pd.testing.assert_frame_equal(user.figures()[METRICS], expected, check_exact=True)
 
-
     user.will_choose(tmp_path / "metrics.csv")
     user.press(user.metrics.export_button)
     pd.testing.assert_frame_equal(pd.read_csv(tmp_path / "metrics.csv")[METRICS], expected)

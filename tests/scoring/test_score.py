@@ -2,6 +2,7 @@ import copy
 
 import numpy as np
 import pytest
+import tifffile
 import torch
 import torchvision
 from safetensors.torch import load_file
@@ -47,16 +48,30 @@ def test_a_changed_slide_is_not_answered_from_the_cache(tmp_path, model):
 @pytest.mark.parametrize("content", [None, b"", b"spoilt"])
 def test_a_damaged_cache_is_computed_again(slide, model, empty_cache, content):
     first = s2p.score_slide(slide, model, exact=True)
-    (chunk,) = empty_cache.glob("features/*/c/0/0")
+    (chunk,) = empty_cache.glob("features/*/*/c/0/0")
     chunk.unlink() if content is None else chunk.write_bytes(content)
     assert s2p.score_slide(slide, model, exact=True).tiles.equals(first.tiles)
 
 
-def test_a_cancelled_run_leaves_no_features(slide, model, empty_cache):
+def test_a_cancelled_run_goes_on_from_where_it_stopped(slide, model, empty_cache):
     def cancel(stage, done, total):
         if total == 12 and done > 3:
             raise CancelledError
 
     with pytest.raises(CancelledError):
         s2p.score_slide(slide, model, progress=cancel)
-    assert not list(empty_cache.glob("features/*"))
+    computed = {}
+    scores = s2p.score_slide(slide, model, on_tile=computed.__setitem__)
+    assert (len(scores.grid), list(computed)) == (12, scores.grid[4:])
+
+
+@pytest.mark.parametrize("filler", [0, 255])
+def test_tissue_that_only_the_overview_has_is_damage(tmp_path, model, filler):
+    pixels = making.liver(4 * TILE, 4 * TILE)
+    with tifffile.TiffWriter(tmp_path / "a.tif") as tiff:
+        for factor in (1, 4):
+            level = pixels[::factor, ::factor].copy()
+            level[:64, :64] = filler if factor == 1 else level[:64, :64]
+            tiff.write(level, tile=(64, 64), subfiletype=int(factor > 1), metadata=None)
+    with pytest.raises(s2p.Slide2PixelError, match="pixels there are missing"):
+        s2p.score_slide(s2p.open_slide(tmp_path / "a.tif", mpp=0.5), model)

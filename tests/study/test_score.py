@@ -48,6 +48,15 @@ def test_slides_of_one_name_never_share_results(slide_path, model, tmp_path):
     assert [len(results.scores(name).grid) for name in ranking["slide"]] == [12, 2]
 
 
+def test_a_score_from_a_region_is_marked_as_partial(slide_path, model, tmp_path):
+    region = slide_path.with_suffix(".geojson")
+    (row,) = s2p.score_study(slide_path, model, tmp_path, region=region).itertuples()
+    assert (row.status, row.tiles, row.scored_share) == ("partial", 1, 0.083)
+    coverage = ResultsFolder(tmp_path).scores("unseen").coverage
+    assert coverage.partial
+    assert coverage.unexamined.sum() * coverage.step**2 == 11 * making.TILE**2
+
+
 def test_another_models_results_are_not_overwritten(slide_path, model, tmp_path):
     s2p.score_study(slide_path, model, tmp_path)
     other = dataclasses.replace(model, card=model.card.model_copy(update={"head_sha256": "0"}))

@@ -17,7 +17,7 @@ def tiles_of(tmp_path, pixels):
     return [(tile.x // 512, tile.y // 512) for tile in tissue_tiles(slide, find_tissue(slide), 512)]
 
 
-@pytest.mark.parametrize("glass", [255, 244, 205, 0, (236, 228, 238)], ids=str)
+@pytest.mark.parametrize("glass", [255, 244, 205, 0, (236, 228, 238), (205, 220, 240)], ids=str)
 def test_tissue_with_its_necrosis_is_kept_and_glass_is_not(tmp_path, glass):
     pixels = np.full((2048, 2048, 3), glass, np.uint8)
     pixels[512:1536, 1024:] = LIVER
@@ -46,4 +46,4 @@ def test_a_tile_is_kept_when_a_count_of_its_pixels_says_so(slide_path, seed, ste
         for x in range(0, slide.width, size)
         if 5 * pixels[y : y + size, x : x + size].sum() >= 4 * size**2
     ]
-    assert tissue_tiles(slide, TissueMask(cells, step), size) == expected
+    assert tissue_tiles(slide, TissueMask(cells, np.zeros_like(cells), step), size) == expected

@@ -1,7 +1,9 @@
 """QuPath's GeoJSON: a collection, a bare list of features, or a single one."""
 
+import gzip
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import shapely
@@ -9,23 +11,50 @@ from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.annotations.regions import (
     UNCLASSIFIED,
+    Colour,
     Region,
     area_from_rings,
     as_points,
     line_from_points,
 )
+from napari_slide2pixel.storage import atomic
+
+_DECIMALS = 2  # QuPath's own precision
 
 
-def parse_geojson(data: bytes) -> list[Region]:
-    document = json.loads(data)
+def parse_geojson(text: str) -> list[Region]:
+    document = json.loads(text, object_hook=_with_arrays)
     features = document if isinstance(document, list) else document.get("features", [document])
     regions = []
     for feature in features:
-        properties = feature.get("properties") or {}
         geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-        class_name, colour = _classification(properties)
-        regions += [Region(part, class_name, colour) for part in _geometries(geometry)]
+        extras = {key: feature[key] for key in ("id", "properties") if feature.get(key)}
+        class_name, colour = _classification(extras.get("properties", {}))
+        regions += [Region(part, class_name, colour, extras) for part in _geometries(geometry)]
     return regions
+
+
+def write_geojson(path: Path, regions: Iterable[Region]) -> None:
+    features, ids = [], set()
+    for region in regions:
+        if (geometry := _rounded(region)).is_empty:
+            continue
+        head = {"type": "Feature", "properties": _properties(region)}
+        if isinstance(own := region.extras.get("id"), str) and own not in ids:  # not on a copy
+            ids.add(head.setdefault("id", own))
+        features.append(f'{json.dumps(head)[:-1]}, "geometry": {shapely.to_geojson(geometry)}}}')
+    data = (
+        '{"type": "FeatureCollection", "features": [\n' + ",\n".join(features) + "\n]}\n"
+    ).encode()
+    with atomic(path) as draft:
+        draft.write_bytes(gzip.compress(data, 6) if path.suffix.lower() == ".gz" else data)
+
+
+def _with_arrays(parsed: dict[str, Any]) -> dict[str, Any]:
+    """Pack each polygon as soon as it is parsed. As lists, its vertices take ten times the room."""
+    if parsed.get("type") == "Polygon":
+        parsed["coordinates"] = [as_points(ring) for ring in parsed["coordinates"]]
+    return parsed
 
 
 def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
@@ -35,7 +64,7 @@ def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
         case "Polygon", rings:
             yield from (area_from_rings(outline, rings[1:]) for outline in rings[:1])
         case "MultiPolygon", polygons:
-            parts = [area_from_rings(rings[0], rings[1:]) for rings in polygons if rings]
+            parts = [area_from_rings(rings[0], rings[1:]) for rings in polygons if len(rings)]
             areas = [part for part in shapely.get_parts(parts) if part.area] if parts else []
             whole = shapely.MultiPolygon(areas)
             yield whole if whole.is_valid else shapely.union_all(areas)
@@ -54,7 +83,7 @@ def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
             raise ValueError(f"{kind!r} is not a kind of geometry")
 
 
-def _classification(properties: dict[str, Any]) -> tuple[str, tuple[int, int, int] | None]:
+def _classification(properties: Mapping[str, Any]) -> tuple[str, Colour | None]:
     stated = properties.get("classification") or {}
     if isinstance(stated, str):
         stated = {"name": stated}
@@ -66,3 +95,21 @@ def _classification(properties: dict[str, Any]) -> tuple[str, tuple[int, int, in
         case int(packed):
             colour = (packed >> 16 & 255, packed >> 8 & 255, packed & 255)
     return str(name or "").strip() or UNCLASSIFIED, colour
+
+
+def _rounded(region: Region) -> BaseGeometry:
+    """QuPath rounds what it reads, and refuses a ring that is then invalid."""
+    geometry = shapely.transform(region.geometry, lambda points: points.round(_DECIMALS))
+    if region.has_area and not geometry.is_valid:
+        return shapely.set_precision(shapely.make_valid(region.geometry), 10**-_DECIMALS)
+    return geometry
+
+
+def _properties(region: Region) -> dict[str, Any]:
+    properties = dict(region.extras.get("properties", {"objectType": "annotation"}))
+    if _classification(properties)[0] != region.class_name:
+        properties.pop("classification", None)
+        if region.class_name != UNCLASSIFIED:
+            colour = {"color": region.colour} if region.colour else {}
+            properties["classification"] = {"name": region.class_name, **colour}
+    return properties

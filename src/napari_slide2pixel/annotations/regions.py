@@ -1,8 +1,10 @@
 """A pathologist's annotations, whatever their file format."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+import itertools
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import shapely
@@ -10,9 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Mask
+from napari_slide2pixel.geometry import Box, Mask
 
 UNCLASSIFIED = "Unclassified"
+
+Colour = tuple[int, int, int]
 
 
 @dataclass(frozen=True)
@@ -20,7 +24,9 @@ class Region:
     geometry: BaseGeometry
     """In slide pixels. An area is valid; a point or a line covers no pixel."""
     class_name: str = UNCLASSIFIED
-    colour: tuple[int, int, int] | None = None
+    colour: Colour | None = None
+    extras: Mapping[str, Any] = field(default_factory=dict)
+    """What else QuPath's feature held, such as a name and measurements, to be written back."""
 
     @property
     def has_area(self) -> bool:
@@ -81,6 +87,29 @@ class Annotations:
             )
         return mask
 
+    def covers(self, box: Box) -> bool:
+        """Tell whether any area reaches inside a box."""
+        inside = shapely.box(
+            box.x + 0.5, box.y + 0.5, box.x + box.width - 0.5, box.y + box.height - 0.5
+        )
+        return bool(self._index.query(inside, predicate="intersects").size)
+
+    def stray_note(self, scanned: Box) -> str:
+        """Return a sentence on the shapes that miss a slide's scanned part, if there are any."""
+        x, y, width, height = scanned
+        left, top, right, bottom = (
+            shapely.bounds([r.geometry for r in self.regions]).reshape(-1, 4).T
+        )
+        strays = np.count_nonzero(
+            (right < x) | (bottom < y) | (left > x + width) | (top > y + height)
+        )
+        if not strays:
+            return ""
+        return (
+            f"{strays} of {len(self)} annotations lie outside the slide. They may belong to "
+            "another slide, or have been drawn at another scale."
+        )
+
     @cached_property
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree([region.geometry for region in self._areas])
@@ -98,7 +127,10 @@ class Annotations:
 
 def as_points(coordinates: ArrayLike) -> NDArray[np.float64]:
     """Return (n, 2) points. Raises ValueError for anything else."""
-    points = np.asarray(coordinates, float)
+    if isinstance(coordinates, list) and set(map(len, coordinates)) == {2}:  # thrice as fast
+        points = np.fromiter(itertools.chain.from_iterable(coordinates), float).reshape(-1, 2)
+    else:
+        points = np.asarray(coordinates, float)
     if not points.size:
         return np.empty((0, 2))
     if points.ndim != 2 or points.shape[1] < 2 or not (abs(points) < 1e10).all():
@@ -120,6 +152,33 @@ def area_from_rings(outline: ArrayLike, holes: Iterable[ArrayLike] = ()) -> Base
         for ring in (points, *inner)
     )
     return line_from_points(points) if outer.is_empty else outer - shapely.union_all(cuts)
+
+
+def ellipse_in(corners: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Return the outline of the ellipse that fills a box, given the box's four corners in turn."""
+    angles = np.linspace(0, 2 * np.pi, 720, endpoint=False)
+    axes = np.array([corners[1] - corners[0], corners[3] - corners[0]]) / 2
+    return np.asarray(
+        corners.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) @ axes
+    )
+
+
+def box_around(coordinates: ArrayLike) -> NDArray[np.float64]:
+    points = as_points(coordinates)
+    (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+    return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+
+
+def without(regions: Iterable[Region], cuts: Sequence[Region]) -> list[Region]:
+    """Return regions with exclusions cut out. An exclusion may reach outside its outline."""
+    index = shapely.STRtree([cut.geometry for cut in cuts if cut.has_area])
+    remains = []
+    for region in regions:
+        near = index.geometries[index.query(region.geometry)]
+        if region.has_area and near.size:
+            region = replace(region, geometry=region.geometry - shapely.union_all(near))
+        remains.append(region)
+    return remains
 
 
 def line_from_points(coordinates: ArrayLike) -> BaseGeometry:

@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from napari_slide2pixel.cli import demo, info, score, tiles, train, view
+from napari_slide2pixel.cli import demo, info, score, tggates, tiles, train, view
 from napari_slide2pixel.cli.terminal import warn
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -15,7 +15,15 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-for command in (demo.demo, view.view, info.info, tiles.tiles, train.train, score.score):
+for command in (
+    demo.demo,
+    view.view,
+    info.info,
+    tiles.tiles,
+    train.train,
+    score.score,
+    tggates.tggates,
+):
     app.command()(command)
 
 

@@ -17,4 +17,8 @@ def info(slide: Annotated[Path, typer.Argument(help="A slide file.")], mpp: Mpp 
     say(f"Format:     {opened.format}")
     say(f"Size:       {opened.width} x {opened.height} px")
     say(f"Pixel size: {pixel_size}")
+    if opened.bounds != (0, 0, opened.width, opened.height):
+        say("Scanned:    {2} x {3} px at x={0}, y={1}".format(*opened.bounds))
     say(f"Levels:     {', '.join(f'{lv.width} x {lv.height}' for lv in opened.stored_levels)}")
+    if opened.unscorable:
+        say(f"It can be viewed but not scored: it {opened.unscorable}.")

@@ -18,6 +18,9 @@ def score(
     model: Annotated[Path, typer.Option(help="A folder that `train` wrote.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
     exact: Annotated[bool, typer.Option("--exact", help="Compute every tile exactly.")] = False,
+    region: Annotated[
+        Path | None, typer.Option(help="An annotation file: score only the tiles that it touches.")
+    ] = None,
     mpp: Mpp = None,
 ) -> None:
     """Score slides tile by tile, and rank them."""
@@ -28,7 +31,7 @@ def score(
     loaded = load_model(model)
     with progress_bars() as progress:
         ranking = score_study(
-            slides, loaded, out, mpp=mpp, exact=exact, progress=progress, notify=warn
+            slides, loaded, out, mpp=mpp, exact=exact, region=region, progress=progress, notify=warn
         )
     print_ranking(ranking)
     say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE}")

@@ -41,9 +41,20 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
     scored = ranking.dropna(subset="score")
     if len(scored):
-        header = ["rank", "slide", "score", "tiles"]
-        rows = scored[header].head(most_rows)
-        print_table(header, rows.assign(score=rows["score"].map("{:.3f}".format)).to_numpy())
+        columns = ["rank", "slide", "score", "tiles", "scored_share", "status"]
+        print_table(
+            ["rank", "slide", "score", "tiles", "tissue examined"],
+            [
+                (
+                    rank,
+                    name,
+                    f"{score:.3f}",
+                    tiles,
+                    f"{share:.0%}" + " (partial)" * (s == "partial"),
+                )
+                for rank, name, score, tiles, share, s in scored[columns].to_numpy()[:most_rows]
+            ],
+        )
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
     for message in ranking.loc[ranking["score"].isna(), "message"]:

@@ -22,7 +22,7 @@ def tiles(
     from napari_slide2pixel.reports.preview import save_tile_preview
     from napari_slide2pixel.slides.slide import open_slide
     from napari_slide2pixel.storage import write_table
-    from napari_slide2pixel.tissue.grid import TILE_SIZE, tissue_tiles
+    from napari_slide2pixel.tissue.grid import TILE_SIZE, coverage_of, tissue_tiles
     from napari_slide2pixel.tissue.mask import find_tissue
 
     table, preview = out / "tiles.csv", out / "preview.png"
@@ -31,7 +31,9 @@ def tiles(
     if not overwrite and (table.exists() or preview.exists()):
         raise Slide2PixelError(f"{out} holds tiles. Choose a new folder, or pass --overwrite.")
     with progress_bars() as progress:
-        grid = tissue_tiles(opened, find_tissue(opened, progress=progress), size)
+        tissue = find_tissue(opened, progress=progress)
+    grid = tissue_tiles(opened, tissue, size)
     write_table(table, pd.DataFrame(grid))
     save_tile_preview(preview, opened, grid)
     say(f"{len(grid)} tiles of {size} px are listed in {table} and drawn in {preview}")
+    say(f"They cover {coverage_of(tissue, grid).share:.0%} of the tissue.")

@@ -23,6 +23,9 @@ def train(
     hold_out: Annotated[
         list[str] | None, typer.Option(help="A study that takes no part. Repeat for more.")
     ] = None,
+    positive: Annotated[
+        str | None, typer.Option(help="The label that means the lesion, if not 1, yes or true.")
+    ] = None,
     head: Annotated[
         Literal["auto", "mlp", "linear"],
         typer.Option(help="auto: the paper's head, unless validation clearly prefers linear."),
@@ -43,6 +46,7 @@ def train(
             out,
             lesion=lesion,
             hold_out=hold_out or (),
+            positive=positive,
             head=head,
             seed=seed,
             mpp=mpp,

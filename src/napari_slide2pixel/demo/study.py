@@ -1,6 +1,5 @@
 """The synthetic study's files: slides, annotations and manifests."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +10,8 @@ import shapely
 import tifffile
 from PIL import Image
 
+from napari_slide2pixel.annotations.geojson import write_geojson
+from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.demo.liver import MPP, Stain, blob, draw_liver
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
@@ -109,7 +110,7 @@ def draw_slide(demo: Demo, plan: SlidePlan) -> None:
         if inner.contains(focus) and not shapely.dwithin(focus, foci, 40).any():
             foci.append(focus)
     if foci:
-        _write_outlines(demo.annotations(plan), foci)
+        write_geojson(demo.annotations(plan), [Region(focus, "Necrosis") for focus in foci])
     _write_slide(demo.slide(plan), draw_liver(rng, plan.size, section, foci, stain))
 
 
@@ -165,13 +166,3 @@ def _write_slide(path: Path, pixels: Pixels) -> None:
                 description="Synthetic liver, drawn by napari-slide2pixel. Not real tissue.",
                 metadata=None,
             )
-
-
-def _write_outlines(path: Path, foci: list[shapely.Polygon]) -> None:
-    properties = {"objectType": "annotation", "classification": {"name": "Necrosis"}}
-    features = [
-        {"type": "Feature", "geometry": focus.__geo_interface__, "properties": properties}
-        for focus in foci
-    ]
-    with atomic(path) as draft:
-        draft.write_text(json.dumps({"type": "FeatureCollection", "features": features}))

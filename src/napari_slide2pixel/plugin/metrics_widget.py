@@ -3,13 +3,13 @@
 from pathlib import Path
 
 import pandas as pd
-from magicgui.widgets import ComboBox
+from magicgui.widgets import CheckBox, ComboBox
 from napari import Viewer
 from napari.layers import Layer, Shapes
 from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
-from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, read_annotations
+from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
@@ -19,7 +19,15 @@ from napari_slide2pixel.plugin.explain_widget import MAP_NAMES
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.metrics_display import MetricsTable, ThresholdPlot, figure_text
 from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.shapes import annotation_layer_data, annotations_of
+from napari_slide2pixel.plugin.shapes import (
+    REGION_KEY,
+    SOURCE_KEY,
+    annotation_layer_data,
+    annotations_of,
+    place_on,
+)
+from napari_slide2pixel.plugin.slide_layer import LayerData
+from napari_slide2pixel.plugin.writers import save_annotations
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.storage import write_table
 
@@ -32,19 +40,28 @@ class MetricsWidget(Panel):
         self.session = Session.of(napari_viewer)
         self.rows: pd.DataFrame | None = None
         """What is shown and exported: a row per explained tile, at the current threshold."""
-        self.open_button = button("Open annotations…", "Choose a file.", self._ask_for_annotations)
-        self.draw_button = button("Draw annotations", "Outline the lesion by hand.", self.draw)
+        self.open_button = button("Open…", "Choose an annotation file.", self._ask_for_annotations)
+        self.draw_button = button("Draw", "Outline the lesion by hand.", self.draw)
+        self.save_button = button(
+            "Save…", "Save the annotations for QuPath.", self._ask_where_to_save
+        )
+        self.cropped_box = CheckBox(
+            text="QuPath cropped this slide",
+            tooltip="It crops to the scanned part by default. Untick if the outlines are shifted.",
+        )
         self.layer_box = ComboBox(label="Annotations", tooltip="Any Shapes layer of this slide.")
         self.class_box = ComboBox(label="Class", tooltip="The class that marks the lesion.")
         self.loading, self.job = JobBar(), JobBar()
         self.hint, self.headline, self.summary = Text(), Text(heading=True), Text()
+        self.strays = Text()
         self.table, self.plot = MetricsTable(), ThresholdPlot()
         self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
-        self._form = form(self.layer_box, self.class_box)
+        self._form = form(self.layer_box, self.class_box, self.cropped_box)
         self.fill(
-            (self.open_button, self.draw_button),
+            (self.open_button, self.draw_button, self.save_button),
             self.loading,
             self._form.native,
+            self.strays,
             self.hint,
             self.headline,
             self.summary,
@@ -63,6 +80,7 @@ class MetricsWidget(Panel):
 
         self.layer_box.changed.connect(self._refresh, max_args=0)
         self.class_box.changed.connect(self._pick_class)
+        self.cropped_box.changed.connect(self._set_cropped)
         self.table.cellClicked.connect(self._fly_to_row)
         self.session.changed.connect(self._refresh)
         self.session.shapes_edited.connect(self._invalidate)
@@ -71,11 +89,11 @@ class MetricsWidget(Panel):
     def open(self, path: Path) -> None:
         if view := self.session.current:
 
-            def add(annotations: Annotations) -> None:
-                layer = Layer.create(*annotation_layer_data(annotations, path))
-                self.session.add_annotations(layer, view)
+            def add(layer_data: LayerData) -> None:
+                self.session.add_annotations(Layer.create(*layer_data), view)
 
-            self.loading.start(lambda progress: read_annotations(path), add, view=view)
+            slide = view.slide
+            self.loading.start(lambda progress: annotation_layer_data(path, slide), add, view=view)
 
     def draw(self) -> None:
         if view := self.session.current:
@@ -103,6 +121,22 @@ class MetricsWidget(Panel):
             if chosen:
                 self.export(Path(chosen))
 
+    def _ask_where_to_save(self) -> None:
+        if (view := self.session.current) and (layer := self.layer_box.value) is not None:
+            start = str(view.slide.path.with_name(f"{view.slide.name}.geojson"))
+            kinds = "QuPath GeoJSON (*.geojson)"
+            chosen, _ = QFileDialog.getSaveFileName(self, "Save annotations", start, kinds)
+            if chosen:
+                try:
+                    save_annotations(Path(chosen), layer, view)
+                    self.loading.message.say(f"Saved {chosen}")
+                except Slide2PixelError as error:
+                    self.loading.fail(error)
+
+    def _set_cropped(self, cropped: bool) -> None:
+        if view := self.session.current:
+            place_on(self.layer_box.value, view.slide, cropped=cropped)
+
     def _pick_class(self, name: str) -> None:
         self._picked_class = name
         self._invalidate()
@@ -125,11 +159,18 @@ class MetricsWidget(Panel):
 
     def _offer_layers(self) -> None:
         """Keep the user's choice, until a new layer comes."""
-        layers, chosen = self.session.shapes_layers(), self.layer_box.value
+        layers = [each for each in self.session.shapes_layers() if REGION_KEY not in each.metadata]
+        view, chosen = self.session.current, self.layer_box.value
         if layers and (layers[-1] not in self._known_layers or chosen not in layers):
             chosen = layers[-1]
         self._known_layers = layers
         offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
+        self.save_button.setEnabled(bool(view and layers))
+        source = chosen.metadata.get(SOURCE_KEY) if layers else None
+        is_qupath = source is not None and source.frame == "qupath"
+        self.cropped_box.visible = bool(is_qupath and view and any(view.slide.bounds[:2]))
+        with self.cropped_box.changed.blocked():
+            self.cropped_box.value = bool(source and any(source.placement.offset))
 
     def _invalidate(self) -> None:
         """Take the old figures down at once, and compare when the edits pause."""
@@ -142,6 +183,7 @@ class MetricsWidget(Panel):
         self._offer_layers()
         view, result, layer = session.current, session.result, self.layer_box.value
         annotations = annotations_of(layer, view.layer) if view and layer else Annotations([])
+        self.strays.say(annotations.stray_note(view.slide.bounds) if view else "", alarm=True)
         class_name = self._offer_classes(annotations, result.card.lesion if result else "")
         if not (result and result.explanations):
             self._show_hint("Score a slide and explain a tile first.")

@@ -12,7 +12,7 @@ from qtpy.QtCore import QTimer
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
-from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES
+from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES, TILES
 
 if TYPE_CHECKING:
     from napari_slide2pixel.plugin.session import Session
@@ -66,8 +66,9 @@ class Navigation:
         for layer in filter(view.owns, session.shapes_layers()):
             if self._is_new(layer, width):
                 layer.edge_width = layer.current_edge_width = width
-        if (frame := view.overlays.get(FRAME)) is not None and self._is_new(frame, width):
-            frame.edge_width = width
+        for role, own in ((FRAME, width), (TILES, width / 2)):
+            if (frame := view.overlays.get(role)) is not None and self._is_new(frame, own):
+                frame.edge_width = own
         if not session.result:
             return
         on_screen = session.result.tile_size * magnification

@@ -1,6 +1,6 @@
 """The layers that show scores and explanations on a slide. Each is given as layer data."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import matplotlib
 import numpy as np
@@ -11,11 +11,31 @@ from napari_slide2pixel.geometry import Tile, ceil_div
 from napari_slide2pixel.plugin.placement import to_data
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
-from napari_slide2pixel.reports.colours import MASK_COLOUR, SCORE_COLOURMAP
+from napari_slide2pixel.reports.colours import (
+    MASK_COLOUR,
+    SCORE_COLOURMAP,
+    TISSUE_COLOUR,
+    UNEXAMINED_COLOUR,
+)
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.grid import Coverage
+from napari_slide2pixel.tissue.mask import TissueMask
 
 SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
 SCORE_OPACITY = 0.5
+CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3
+"""The labels of the tissue layer."""
+
+
+def tissue_layer_data(tissue: TissueMask) -> LayerData:
+    labels = tissue.cells * np.uint8(CLEAR_TISSUE) + tissue.ink * np.uint8(INK)
+    colours = {CLEAR_TISSUE: TISSUE_COLOUR, INK: UNEXAMINED_COLOUR, INKED_TISSUE: UNEXAMINED_COLOUR}
+    return labels, {"colormap": _label_colours(colours), "opacity": 0.4}, "labels"
+
+
+def unexamined_layer_data(coverage: Coverage) -> LayerData:
+    options = {"colormap": _label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.35}
+    return coverage.unexamined.view(np.uint8), options, "labels"
 
 
 def score_layer_data(slide: Slide, size: int, scores: Mapping[Tile, float]) -> LayerData:
@@ -62,10 +82,11 @@ def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
     return to_data(corners), options, "points"
 
 
-def frame_layer_data(tile: Tile) -> LayerData:
-    """Return the selected tile's four edges. As Shapes they could pass for an annotation."""
-    corners = to_data(np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * tile.size + tile[:2])
-    edges = np.stack([corners, np.roll(corners, -1, axis=0) - corners], axis=1)
+def frame_layer_data(tiles: Sequence[Tile]) -> LayerData:
+    """Return the tiles' edges. As Shapes they could pass for annotations."""
+    square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * tiles[0].size
+    corners = to_data(np.array(tiles)[:, None, :2] + square)
+    edges = np.stack([corners, np.roll(corners, -1, axis=1) - corners], axis=2).reshape(-1, 2, 2)
     return edges, {"edge_color": "black", "vector_style": "line", "opacity": 1.0}, "vectors"
 
 

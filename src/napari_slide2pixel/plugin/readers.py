@@ -5,10 +5,11 @@ from pathlib import Path
 
 import napari
 
-from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, read_annotations
+from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
 from napari_slide2pixel.plugin.shapes import annotation_layer_data
 from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data
-from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES, open_slide
+from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES
+from napari_slide2pixel.slides.slide import open_slide
 
 Reader = Callable[[str], list[LayerData]]
 
@@ -28,11 +29,11 @@ def read_slide(path: str) -> list[LayerData]:
 
 def read_annotation_file(path: str) -> list[LayerData]:
     _watch_viewer()
-    return [annotation_layer_data(read_annotations(path), Path(path))]
+    return [annotation_layer_data(Path(path))]
 
 
 def _ends_with(path: str | list[str], suffixes: tuple[str, ...]) -> bool:
-    return isinstance(path, str) and path.lower().endswith(suffixes)
+    return isinstance(path, str) and Path(path).name.lower().endswith(suffixes)
 
 
 def _watch_viewer() -> None:

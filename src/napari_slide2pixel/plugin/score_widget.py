@@ -17,10 +17,13 @@ from napari_slide2pixel.plugin.models import model_in, remember_model, remembere
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_layer import slide_layer_data
 from napari_slide2pixel.plugin.slide_view import Result, SlideView
+from napari_slide2pixel.plugin.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.top_tiles import ScoreLegend, TopTiles
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, ZARR_INDEX_FILES
 from napari_slide2pixel.slides.pixel_size import parse_mpp
-from napari_slide2pixel.slides.slide import SLIDE_SUFFIXES, Slide, open_slide
+from napari_slide2pixel.slides.slide import Slide, open_slide
+from napari_slide2pixel.tissue.grid import TILE_SIZE
 
 MOST_TOP_TILES = 100
 
@@ -41,7 +44,11 @@ class ScoreWidget(Panel):
         )
         self.model_edit.choose_btn.text = "Choose…"
         self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
-        self.job = JobBar()
+        self.tissue, self.job, self.coverage = (
+            TissuePanel(self.session, self._tile_size),
+            JobBar(),
+            Text(),
+        )
         self.hint, self.headline, self.caption = Text(), Text(heading=True), Text()
         self.legend, self.pointer, self.top_tiles = ScoreLegend(), Text(" "), TopTiles()
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
@@ -50,10 +57,12 @@ class ScoreWidget(Panel):
         self.fill(
             self.open_button,
             self._inputs.native,
+            self.tissue,
             self.score_button,
             self.job,
             self.hint,
             self.headline,
+            self.coverage,
             self.caption,
             self.legend,
             self.pointer,
@@ -67,6 +76,7 @@ class ScoreWidget(Panel):
 
         self.slide_box.changed.connect(self._switch_slide)
         self.model_edit.changed.connect(self._refresh, max_args=0)
+        self.model_edit.changed.connect(self.tissue.retile, max_args=0)
         self.count_box.changed.connect(self._set_top_count)
         self.mpp_edit.native.editingFinished.connect(self._apply_pixel_size)
         self.top_tiles.chosen.connect(self.session.navigation.fly_to)
@@ -102,13 +112,21 @@ class ScoreWidget(Panel):
             return
         remember_model(folder)
         so_far: dict[Tile, float] = {}
+        tissue, region = view.tissue(), self.tissue.region(view)
 
         def work(progress: Progress) -> Result:
             progress("Loading the model", 0, 0)
             from napari_slide2pixel.scoring.score import score_slide
 
             model = model_in(folder, card.head_sha256)
-            scores = score_slide(slide, model, progress=progress, on_tile=so_far.__setitem__)
+            scores = score_slide(
+                slide,
+                model,
+                region=region,
+                tissue=tissue,
+                progress=progress,
+                on_tile=so_far.__setitem__,
+            )
             return Result(slide, folder, card, scores)
 
         def end(result: Result | None) -> None:
@@ -128,13 +146,17 @@ class ScoreWidget(Panel):
             if so_far and not view.is_closed:
                 view.show_scores(size, so_far.copy())
 
+    def _tile_size(self, slide: Slide) -> int:
+        folder = self._model_folder()
+        return read_card(folder).tile_size_on(slide) if folder else TILE_SIZE
+
     def _model_folder(self) -> Path | None:
         typed = self.model_edit.line_edit.value.strip().strip('"')
         return Path(typed).expanduser().absolute() if typed else None
 
     def _ask_for_slide(self) -> None:
         near = self.session.current.slide.path if self.session.current else None
-        if path := ask_for_file(self, "slide", SLIDE_SUFFIXES, near):
+        if path := ask_for_file(self, "slide", SLIDE_SUFFIXES + ZARR_INDEX_FILES, near):
             self.open(path)
 
     def _switch_slide(self, view: SlideView) -> None:
@@ -154,6 +176,7 @@ class ScoreWidget(Panel):
                 self.job.fail(error)
                 return False
             view.replace_slide(slide)
+            self.tissue.retile()
             self.job.message.say("")
             self.session.bring_to_front(view)
             self.session.viewer.fit_to_view(layers=[view.layer])
@@ -179,6 +202,7 @@ class ScoreWidget(Panel):
             part.setVisible(result is not None)
         self.legend.setVisible(bool(result or (view and view.is_scoring)))
         self.headline.say(_headline(result) if result else "")
+        self.coverage.say(_coverage_text(result) if result else "")
         self.caption.say(result.card.caption() if result else "")
         with self.count_box.changed.blocked():
             self.count_box.value = session.top_count
@@ -189,6 +213,8 @@ class ScoreWidget(Panel):
             return "Open a slide with the button above, or try File > Open Sample > Slide2Pixel."
         if view.result or view.is_scoring:
             return ""
+        if view.slide.unscorable:
+            return f"This image can be viewed but not scored: it {view.slide.unscorable}."
         if view.slide.mpp is None:
             return (
                 "This file does not give its pixel size. Type it above: about 0.5 for a 20x scan."
@@ -198,7 +224,15 @@ class ScoreWidget(Panel):
 
 def _headline(result: Result) -> str:
     score = result.scores.slide_score
-    return f"Slide score {score:.2f}: {result.card.verdict(score)}"
+    what = "PART of the slide, score" if result.scores.coverage.partial else "Slide score"
+    return f"{what} {score:.2f}: {result.card.verdict(score)}"
+
+
+def _coverage_text(result: Result) -> str:
+    coverage = result.scores.coverage
+    if not coverage.unexamined.any():
+        return "All of the tissue was examined."
+    return f"{min(coverage.share, 0.99):.0%} of the tissue was examined. The rest is tinted orange."
 
 
 def _mpp_text(slide: Slide) -> str:

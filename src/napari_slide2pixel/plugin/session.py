@@ -1,21 +1,24 @@
 """What the widgets of one viewer share: the open slides, and which of them is in front."""
 
+import html
 import weakref
 from pathlib import Path
 from typing import Any, ClassVar
 
 from napari import Viewer
 from napari.layers import Layer, Shapes
+from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QInputDialog
 
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin import overlays
 from napari_slide2pixel.plugin.navigation import Navigation
-from napari_slide2pixel.plugin.shapes import SOURCE_KEY
+from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of, place_on
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY
-from napari_slide2pixel.plugin.slide_view import FRAME, Result, SlideView
+from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, Result, SlideView
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR
 
 _BOUND_KEY = "slide2pixel.slide_path"
@@ -66,15 +69,18 @@ class Session(QObject):
     def set_result(self, view: SlideView, result: Result | None) -> None:
         view.result, view.is_scoring = result, False
         view.clear()
+        if (tissue := view.overlays.get(TISSUE)) is not None:
+            tissue.mode, tissue.visible = "pan_zoom", False
         if result:
             view.show_scores(result.tile_size, result.score_of)
+            view.show_unexamined(result.scores.coverage)
             view.show_explanations(self.kind, self.threshold)
         self.select(view, result.scores.top(1)[0] if result else None)
 
     def select(self, view: SlideView, tile: Tile | None) -> None:
         view.selected = tile
         if tile:
-            view.show(FRAME, overlays.frame_layer_data(tile))
+            view.show(FRAME, overlays.frame_layer_data([tile]))
         else:
             view.remove(FRAME)
         self.navigation.suit_zoom()
@@ -96,9 +102,27 @@ class Session(QObject):
             if isinstance(layer, Shapes) and layer.metadata.get(_BOUND_KEY, here) == here
         ]
 
+    def view_of(self, layer: Shapes) -> SlideView | None:
+        """Return the open slide that a Shapes layer lies on."""
+        if (path := layer.metadata.get(_BOUND_KEY)) is None:
+            return None if SOURCE_KEY in layer.metadata else self.current
+        return next((view for view in self.views if view.slide.path == path), None)
+
     def bind(self, layer: Shapes, view: SlideView) -> None:
+        is_new_file = SOURCE_KEY in layer.metadata and _BOUND_KEY not in layer.metadata
+        if is_new_file:
+            try:
+                place_on(layer, view.slide)
+            except Slide2PixelError as error:  # the layer waits for the right slide
+                layer.visible = False
+                show_warning(html.escape(str(error)))
+                return
         layer.metadata[_BOUND_KEY] = view.slide.path
         view.attach(layer)
+        if is_new_file and (
+            note := annotations_of(layer, view.layer).stray_note(view.slide.bounds)
+        ):
+            show_warning(note)
         self.navigation.suit_zoom()
         self.changed.emit()
 
@@ -124,8 +148,8 @@ class Session(QObject):
         for shapes in self.shapes_layers():
             awaited_it = SOURCE_KEY in shapes.metadata or _BOUND_KEY in shapes.metadata
             if awaited_it and not any(other.owns(shapes) for other in self.views):
-                self.bind(shapes, view)
                 shapes.visible = True
+                self.bind(shapes, view)
                 # napari is still adding the slide; only then can anything be put above it.
                 QTimer.singleShot(0, lambda shapes=shapes: view.raise_layer(shapes))
 

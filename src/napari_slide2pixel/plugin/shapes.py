@@ -1,115 +1,160 @@
 """Annotations as a Shapes layer, and any Shapes layer as annotations."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import reduce
+from functools import partial
 from itertools import cycle
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import shapely
 from napari.layers import Layer, Shapes
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
-from napari_slide2pixel.annotations.regions import (
-    UNCLASSIFIED,
-    Annotations,
-    Region,
-    area_from_rings,
-    line_from_points,
-)
-from napari_slide2pixel.plugin.placement import Points, from_data, layer_to_slide, to_data
+from napari_slide2pixel.annotations.frames import Frame, Placement, placement_on
+from napari_slide2pixel.annotations.read import read_regions
+from napari_slide2pixel.annotations.regions import UNCLASSIFIED, Annotations, Region
+from napari_slide2pixel.plugin.outlines import geometry_of, outline, shown_outlines, with_detail
+from napari_slide2pixel.plugin.placement import from_data, layer_to_slide, to_data
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.reports.colours import CLASS_COLOURS
+from napari_slide2pixel.slides.slide import Slide
 
 SOURCE_KEY = "slide2pixel.annotations"
-CLASS_FEATURE = "class"
-_POINT_MARK = np.array([(0, 0), (6, 0), (-6, 0), (0, 0), (0, 6), (0, -6)])
+REGION_KEY = "slide2pixel.region"
+"""Marks a layer that was drawn to limit scoring, and so is no annotation."""
+CLASS_FEATURE, PART_FEATURE = "class", "part"
+_FLOAT32_SLACK = 0.07  # at a million pixels from the origin
+
+
+@dataclass(frozen=True)
+class Part:
+    """One shape of a region, which may have several."""
+
+    region: int
+    geometry: BaseGeometry
+    shown: NDArray[np.float32]
 
 
 @dataclass(frozen=True)
 class ShapesSource:
-    """Where a layer came from. napari keeps only float32, so unedited shapes are looked up here."""
+    """What a layer was loaded from, in full: napari holds it thinned, and as float32."""
 
     path: Path
-    originals: dict[bytes, Region]
+    frame: Frame
+    placement: Placement
+    regions: list[Region]
+    parts: list[Part]
+
+    @classmethod
+    def of(
+        cls, path: Path, frame: Frame, placement: Placement, regions: Iterable[Region]
+    ) -> "ShapesSource":
+        kept = Annotations(regions).regions
+        geometries = np.array([region.geometry for region in kept], object)
+        pieces, owners = shapely.get_parts(geometries, return_index=True)
+        shown = (to_data(each).astype(np.float32) for each in shown_outlines(pieces.tolist()))
+        return cls(path, frame, placement, kept, list(map(Part, owners.tolist(), pieces, shown)))
 
 
-def annotation_layer_data(annotations: Annotations, path: Path) -> LayerData:
-    parts = [
-        replace(region, geometry=part)
-        for region in annotations.regions
-        for part in shapely.get_parts(region.geometry)
-    ]
-    vertices = [to_data(_outline(part.geometry)).astype(np.float32) for part in parts]
-    names = [part.class_name for part in parts]
+def annotation_layer_data(path: Path, slide: Slide | None = None) -> LayerData:
+    """Without a slide the shapes keep the file's coordinates, until `place_on` is called."""
+    regions, frame = read_regions(path)
+    placement = placement_on(slide, frame) if slide else Placement()
+    source = ShapesSource.of(path, frame, placement, map(placement.region, regions))
+    owners = [source.regions[part.region] for part in source.parts]
+    names = [region.class_name for region in owners]
     colours = dict(zip(dict.fromkeys(names), cycle(CLASS_COLOURS), strict=False))
-    colours |= {p.class_name: "#" + bytes(p.colour).hex() for p in parts if p.colour}
-    originals = {shown.tobytes(): part for shown, part in zip(vertices, parts, strict=True)}
+    colours |= {each.class_name: "#" + bytes(each.colour).hex() for each in owners if each.colour}
+    features = {CLASS_FEATURE: pd.Series(names, dtype=object), PART_FEATURE: range(len(names))}
     options = {
         "name": f"{path.name.partition('.')[0]} annotations",
         "ndim": 2,
-        "shape_type": ["polygon" if part.has_area else "path" for part in parts] or "polygon",
-        "features": pd.DataFrame({CLASS_FEATURE: pd.Series(names, dtype=object)}),
-        "feature_defaults": {CLASS_FEATURE: names[-1] if names else UNCLASSIFIED},
+        "shape_type": ["polygon" if each.has_area else "path" for each in owners] or "polygon",
+        "features": pd.DataFrame(features),
+        "feature_defaults": {CLASS_FEATURE: names[-1] if names else UNCLASSIFIED, PART_FEATURE: -1},
         "edge_color": [colours[name] for name in names] or CLASS_COLOURS[0],
         "face_color": "transparent",  # napari fills some polygons with holes wrongly
         "opacity": 1.0,
-        "metadata": {SOURCE_KEY: ShapesSource(path, originals)},
+        "metadata": {SOURCE_KEY: source},
     }
-    return vertices, options, "shapes"
+    return [part.shown for part in source.parts], options, "shapes"
 
 
-def class_names(layer: Shapes) -> list[str]:
-    names = layer.features.get(CLASS_FEATURE, [None] * layer.nshapes)
-    return [UNCLASSIFIED if pd.isna(name) or name == "" else str(name) for name in names]
+def place_on(layer: Shapes, slide: Slide, *, cropped: bool = True) -> None:
+    """Move a loaded layer's shapes, edits included, to where its file puts them on a slide."""
+    old: ShapesSource = layer.metadata[SOURCE_KEY]
+    placement = placement_on(slide, old.frame, cropped=cropped)
+    if placement == old.placement:
+        return
+    move = placement.after_undoing(old.placement)
+    new = ShapesSource.of(old.path, old.frame, placement, map(move.region, old.regions))
+    data = [
+        to_data(move.points(from_data(vertices)))
+        if index is None or not np.array_equal(vertices, old.parts[index].shown)
+        else new.parts[index].shown
+        for vertices, index in zip(layer.data, _part_indices(layer, old), strict=True)
+    ]
+    layer.metadata[SOURCE_KEY] = new
+    layer.data = data
 
 
-def annotations_of(layer: Shapes, slide_layer: Layer) -> Annotations:
-    """Return a layer's shapes in a slide's pixels."""
+def annotations_of(layer: Shapes, slide_layer: Layer | None) -> Annotations:
+    """Return a layer's shapes in a slide's pixels, or with no slide in the layer's own."""
+    regions = _regions_of(layer)
+    matrix, offset = layer_to_slide(layer, layer if slide_layer is None else slide_layer)
+    if np.array_equal(matrix, np.eye(2)) and not offset.any():
+        return Annotations(regions)
+    to_slide = partial(shapely.transform, transformation=lambda points: points @ matrix + offset)
+    return Annotations(replace(region, geometry=to_slide(region.geometry)) for region in regions)
+
+
+def _regions_of(layer: Shapes) -> Iterator[Region]:
     source = layer.metadata.get(SOURCE_KEY)
-    originals = source.originals if source else {}
-    matrix, offset = layer_to_slide(layer, slide_layer)
-    regions = []
-    for vertices, kind, name in zip(layer.data, layer.shape_type, class_names(layer), strict=False):
-        region = originals.get(vertices.tobytes()) or Region(_drawn(from_data(vertices), kind))
-        placed = shapely.transform(region.geometry, lambda points: points @ matrix + offset)
-        regions.append(replace(region, geometry=placed, class_name=name))
-    return Annotations(regions)
+    names = layer.features.get(CLASS_FEATURE, [None] * layer.nshapes)
+    pieces: dict[tuple[int, str], list[BaseGeometry]] = defaultdict(list)
+    shapes = zip(layer.data, layer.shape_type, names, _part_indices(layer, source), strict=False)
+    for vertices, kind, name, index in shapes:
+        name = UNCLASSIFIED if pd.isna(name) or name == "" else str(name)
+        part = None if index is None else source.parts[index]
+        if part and (geometry := _as_edited(part, vertices, kind)) is not None:
+            pieces[part.region, name].append(geometry)
+        else:
+            yield Region(geometry_of(from_data(vertices), kind), name)
+    for (index, name), geometries in pieces.items():
+        region = source.regions[index]
+        colour = region.colour if name == region.class_name else None
+        for geometry in _gathered(geometries, region.geometry):
+            yield replace(region, geometry=geometry, class_name=name, colour=colour)
 
 
-def _outline(geometry: BaseGeometry) -> Points:
-    """Return one run of vertices, which goes back to its first after each hole."""
-    if isinstance(geometry, shapely.Point):
-        return np.asarray(shapely.get_coordinates(geometry) + _POINT_MARK)
-    if not isinstance(geometry, shapely.Polygon):
-        return shapely.get_coordinates(geometry)
-    outer, *holes = map(shapely.get_coordinates, shapely.get_rings(geometry))
-    if not holes:
-        return outer[:-1]
-    return np.concatenate([outer, *(part for hole in holes for part in (hole, outer[:1]))])
+def _part_indices(layer: Shapes, source: ShapesSource | None) -> list[int | None]:
+    count = len(source.parts) if source else 0
+    stated: Iterable[Any] = layer.features.get(PART_FEATURE, [-1] * layer.nshapes)
+    return [int(n) if isinstance(n, int | float) and 0 <= n < count else None for n in stated]
 
 
-def _drawn(points: Points, kind: str) -> BaseGeometry:
-    if kind in ("line", "path"):
-        return line_from_points(points)
-    if kind == "ellipse":  # held as the four corners of its box
-        angles = np.linspace(0, 2 * np.pi, 720, endpoint=False)
-        axes = np.array([points[1] - points[0], points[3] - points[0]]) / 2
-        points = points.mean(axis=0) + np.column_stack([np.cos(angles), np.sin(angles)]) @ axes
-    areas = [area for area in map(area_from_rings, _rings(points)) if area.area]
-    return reduce(shapely.symmetric_difference, areas) if areas else line_from_points(points)
+def _as_edited(part: Part, vertices: NDArray[np.float32], kind: str) -> BaseGeometry | None:
+    """Return a part in full with its edits; None for a new shape that only inherited its number."""
+    if np.array_equal(vertices, part.shown):
+        return part.geometry
+    if vertices.shape == part.shown.shape:
+        shifts = vertices.astype(float) - part.shown
+        if np.ptp(shifts, axis=0).max() < _FLOAT32_SLACK:
+            return shapely.transform(part.geometry, lambda xy: xy + shifts.mean(axis=0)[::-1])
+    elif {*map(tuple, vertices.tolist())}.isdisjoint(map(tuple, part.shown.tolist())):
+        return None
+    detailed = with_detail(vertices, part.shown, to_data(outline(part.geometry)))
+    return geometry_of(from_data(detailed if kind in ("polygon", "path") else vertices), kind)
 
 
-def _rings(points: Points) -> Iterator[list[tuple[float, float]]]:
-    """Split a run of vertices wherever it comes back to one."""
-    path: dict[tuple[float, float], None] = {}
-    for x, y in points.tolist():
-        if (x, y) in path:
-            ring = []
-            while next(reversed(path)) != (x, y):
-                ring.append(path.popitem()[0])
-            yield [(x, y), *reversed(ring)]
-        path[x, y] = None
-    yield list(path)
+def _gathered(pieces: list[BaseGeometry], whole: BaseGeometry) -> list[BaseGeometry]:
+    """Return the pieces of a region that had several as one again, where that is valid."""
+    if any(f"Multi{piece.geom_type}" != whole.geom_type for piece in pieces):
+        return pieces
+    joined = type(whole)(pieces)  # type: ignore[call-arg]
+    return [joined] if joined.is_valid else pieces

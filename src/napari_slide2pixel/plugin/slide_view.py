@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 from napari.components import LayerList
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
@@ -17,9 +18,12 @@ from napari_slide2pixel.plugin.placement import grid_transform
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, LayerData, physical_size
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.grid import Coverage
+from napari_slide2pixel.tissue.mask import TissueMask
 
 SCORES, ATTRIBUTION, MASK = "tile scores", "attribution", "mask"
 CAPTIONS, FRAME = "explained scores", "selected tile"
+TISSUE, TILES, UNEXAMINED = "tissue", "tiles to score", "not examined"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,6 +55,7 @@ class SlideView:
         self.layer = layer
         self.result: Result | None = None
         self.selected: Tile | None = None
+        self.found_tissue: TissueMask | None = None
         self.is_scoring = self.is_closed = False
         self.overlays: dict[str, Layer] = {}
         self._layers = layers
@@ -68,6 +73,7 @@ class SlideView:
     def replace_slide(self, slide: Slide) -> None:
         """Take the same slide with another pixel size."""
         self.layer.metadata[SLIDE_KEY] = slide
+        self.remove(TILES)
         _update(self.layer, physical_size(slide))
         self._follow_slide()
 
@@ -101,10 +107,28 @@ class SlideView:
         self.is_closed = True
         self._hide(self._cells)
         # Not at once: napari may be going through the layers to remove them itself.
-        QTimer.singleShot(0, self.clear)
+        QTimer.singleShot(0, lambda: self.remove(*self.overlays))
 
     def clear(self) -> None:
-        self.remove(*self.overlays)
+        """Remove the results' layers. The tissue mask stays: the user may have painted it."""
+        self.remove(*self.overlays.keys() - {TISSUE})
+
+    def tissue(self) -> TissueMask | None:
+        """Return the previewed mask, with what the user has painted."""
+        if not self.found_tissue or (layer := self.overlays.get(TISSUE)) is None:
+            return None
+        labels = np.asarray(layer.data)
+        ink = (labels == overlays.INK) | (labels == overlays.INKED_TISSUE)
+        return self.found_tissue.corrected((labels > 0) & (labels != overlays.INK), ink)
+
+    def show_tissue(self, tissue: TissueMask) -> None:
+        self.found_tissue = tissue
+        self.show(TISSUE, overlays.tissue_layer_data(tissue), tissue.step)
+        self.overlays[TISSUE].editable = True
+
+    def show_unexamined(self, coverage: Coverage) -> None:
+        if coverage.unexamined.any():
+            self.show(UNEXAMINED, overlays.unexamined_layer_data(coverage), coverage.step)
 
     def raise_layer(self, layer: Layer) -> None:
         if layer in self._layers:

@@ -83,7 +83,7 @@ class ScoreLegend(QWidget):
         row.addWidget(QLabel("Tile score  0"))
         row.addWidget(ramp, 1, Qt.AlignmentFlag.AlignVCenter)
         row.addWidget(QLabel("1"))
-        self.setToolTip("The same scale on every slide. Tissue with no colour was not examined.")
+        self.setToolTip("The same scale on every slide.")
 
 
 def _pixmap(picture: Image.Image) -> QPixmap:

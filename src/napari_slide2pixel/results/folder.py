@@ -1,6 +1,7 @@
 """The results folder: a record per slide, and the ranking that is built from them."""
 
 import math
+import zipfile
 from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
@@ -16,10 +17,11 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.names import unique_names
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.storage import atomic, read_record, write_record, write_table
+from napari_slide2pixel.tissue.grid import Coverage
 
 RUN_FILE, RANKING_FILE = "run.json", "ranking.csv"
-RECORD_FILE, TILES_FILE, LOGITS_FILE = "slide.json", "tiles.csv", "logits.npy"
-RANKING_COLUMNS = ["rank", "slide", "score", "tiles", "status", "message", "path"]
+RECORD_FILE, TILES_FILE, ARRAYS_FILE = "slide.json", "tiles.csv", "arrays.npz"
+RANKING_COLUMNS = ["rank", "slide", "score", "tiles", "status", "message", "path", "scored_share"]
 
 
 class Run(BaseModel, frozen=True):
@@ -41,6 +43,7 @@ class SlideRecord(BaseModel, frozen=True):
     message: str = ""
     logit: float | None = None
     tiles: int | None = None
+    scored_share: float | None = None
     mpp: float | None = None
     content_hash: str | None = None
     annotations: str | None = None
@@ -89,23 +92,30 @@ class ResultsFolder:
             (folder / RECORD_FILE).unlink(missing_ok=True)
             if scores is None:
                 (folder / TILES_FILE).unlink(missing_ok=True)
-                (folder / LOGITS_FILE).unlink(missing_ok=True)
+                (folder / ARRAYS_FILE).unlink(missing_ok=True)
             else:
                 write_table(folder / TILES_FILE, scores.tiles)
-                with atomic(folder / LOGITS_FILE) as logits:
-                    np.save(logits, scores.logits)
+                with atomic(folder / ARRAYS_FILE) as arrays:
+                    unexamined, step = scores.coverage.unexamined, scores.coverage.step
+                    np.savez_compressed(
+                        arrays, logits=scores.logits, unexamined=unexamined, step=step
+                    )
             write_record(draft, record)
         self.records[record.name] = record
 
     def scores(self, name: str) -> Scores:
-        folder = self._folder(name)
+        folder, record = self._folder(name), self.records[name]
         try:
-            table, logits = pd.read_csv(folder / TILES_FILE), np.load(folder / LOGITS_FILE)
+            table = pd.read_csv(folder / TILES_FILE)
+            with np.load(folder / ARRAYS_FILE) as arrays:
+                logits, unexamined, step = arrays["logits"], arrays["unexamined"], arrays["step"]
+            partial = record.status == "partial"
+            coverage = Coverage(record.scored_share or 0, partial, unexamined, int(step))
             if not np.allclose(table["score"], expit(logits), atol=1e-6):
                 raise ValueError(f"{TILES_FILE} was changed")
             grid = [Tile(*row) for row in table[list(Tile._fields)].to_numpy(int).tolist()]
-            return Scores(grid, logits, table["exact"].to_numpy(bool))
-        except (OSError, ValueError, KeyError, EOFError) as error:
+            return Scores(grid, logits, table["exact"].to_numpy(bool), coverage)
+        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
             raise Slide2PixelError(
                 f"The scores in {folder} are damaged ({error}). Score the slide again."
             ) from error
@@ -119,7 +129,9 @@ class ResultsFolder:
     def write_ranking(self) -> pd.DataFrame:
         rows = [_ranking_row(rank, record) for rank, record in enumerate(self.ranked(), 1)]
         table = pd.DataFrame(rows, columns=None if rows else RANKING_COLUMNS)
-        table = table.astype({"rank": "Int64", "score": float, "tiles": "Int64"})
+        table = table.astype(
+            {"rank": "Int64", "score": float, "tiles": "Int64", "scored_share": float}
+        )
         write_table(self.path / RANKING_FILE, table)
         return table
 
@@ -139,6 +151,7 @@ def _ranking_row(rank: int, record: SlideRecord) -> dict[str, object]:
         "status": record.status,
         "message": record.message,
         "path": record.path,
+        "scored_share": record.scored_share and round(record.scored_share, 3),
     }
     for column, text in record.columns.items():
         row[f"manifest_{column}" if column.casefold() in row else column] = text

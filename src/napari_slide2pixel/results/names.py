@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from napari_slide2pixel.slides.slide import slide_name
+from napari_slide2pixel.slides.formats import slide_name
 
 
 def unique_names(slides: Iterable[Path], taken: Mapping[Path, str]) -> dict[Path, str]:

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.tissue.grid import Coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,6 +19,7 @@ class Scores:
     logits: NDArray[np.float64]
     """These still order the tiles whose scores round to 1."""
     exact: NDArray[np.bool_]
+    coverage: Coverage
 
     @cached_property
     def tiles(self) -> pd.DataFrame:

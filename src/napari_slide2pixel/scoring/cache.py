@@ -1,55 +1,65 @@
-"""The feature cache: one zarr array for each slide content, encoder and grid."""
+"""The feature cache: a folder for each slide content, encoder and tile size.
 
+It holds zarr arrays that are only ever added, so a stopped run or a corrected tissue mask costs
+only the tiles that are new.
+"""
+
+import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import zarr
-from numpy.typing import DTypeLike
+from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import Crc32cCodec
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.encoder import Encoder, Features
+from napari_slide2pixel.networks.encoder import FEATURES, Encoder, Features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import atomic, cache_folder, digest
 
 _RECIPE = 1  # raise it when reading, resampling or encoding gives other features
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class CachedFeatures:
-    """Reads from disk each time it is turned into an array."""
+    """The features of some tiles. Reads from disk each time it is turned into an array."""
 
-    path: Path
+    folder: Path
+    corners: NDArray[np.int32]
 
     @classmethod
     def of(
         cls, slide: Slide, grid: Sequence[Tile], side: int, encoder: Encoder
     ) -> "CachedFeatures":
-        key = digest(_RECIPE, slide.content_hash, encoder.weights.sha256, side, list(grid))
-        return cls(cache_folder() / "features" / f"{key[:40]}.zarr")
+        key = digest(_RECIPE, slide.content_hash, encoder.weights.sha256, side, grid[0].size)
+        return cls(cache_folder() / "features" / key[:40], np.array(grid, np.int32)[:, :2])
 
-    def read(self) -> Features | None:
-        """Return the features, or None if they are absent or damaged."""
-        try:
-            features = np.asarray(zarr.open_array(self.path, mode="r")[:])
-        except (OSError, ValueError, KeyError, TypeError):
-            return None
-        return features if np.isfinite(features.sum()) else None
+    def read(self) -> Features:
+        """Return the features, with NaN for each tile that is absent or damaged."""
+        features = np.full((len(self.corners), FEATURES), np.nan, np.float32)
+        wanted = {(x, y): row for row, (x, y) in enumerate(self.corners.tolist())}
+        for path in sorted(self.folder.glob("[!.]*.zarr")):
+            try:
+                part = np.asarray(zarr.open_array(path, mode="r")[:])
+            except (OSError, ValueError, KeyError, TypeError):
+                continue
+            for (x, y), values in zip(part[:, :2].tolist(), part[:, 2:], strict=True):
+                if (x, y) in wanted:
+                    features[wanted[x, y]] = values
+        return features
 
-    def write(self, features: Features) -> None:
-        with atomic(self.path) as draft:
+    def add(self, rows: Sequence[int], features: Features) -> None:
+        # Each row starts with its tile's corner, under the same checksum.
+        part = np.hstack([self.corners[list(rows)], features], dtype=np.float32)
+        with atomic(self.folder / f"{uuid.uuid4().hex}.zarr") as draft:
             zarr.create_array(
-                draft,
-                data=features,
-                chunks=(min(len(features), 1024), features.shape[1]),
-                compressors=Crc32cCodec(),
-                fill_value=np.nan,  # a lost chunk must not read as plausible zeros
+                draft, data=part, chunks=part.shape, compressors=Crc32cCodec(), fill_value=np.nan
             )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Features:
-        if (features := self.read()) is None:
-            raise Slide2PixelError(f"{self.path} left the cache while in use. Run again.")
+        if np.isnan((features := self.read())[:, 0]).any():
+            raise Slide2PixelError(f"{self.folder} left the cache while in use. Run again.")
         return np.asarray(features, dtype)

@@ -7,10 +7,13 @@ import numpy as np
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels, Tile
-from napari_slide2pixel.networks.encoder import FEATURES, Encoder, Features
+from napari_slide2pixel.networks.encoder import Encoder, Features
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.reading import read_tissue_tile
+
+_SAVE_EVERY = 256
 
 
 def slide_features(
@@ -23,23 +26,33 @@ def slide_features(
 ) -> Features:
     """Return the tiles' features, from the cache or else computed and put there."""
     cached = CachedFeatures.of(slide, grid, side, encoder)
-    if (found := cached.read()) is not None:
-        return found
+    features = cached.read()
+    absent: list[int] = np.flatnonzero(np.isnan(features[:, 0])).tolist()
+    unsaved: list[int] = []
 
     def read_batch(start: int) -> list[Pixels]:
-        return [slide.read_tile(tile, side) for tile in grid[start : start + encoder.batch_size]]
+        rows = absent[start : start + encoder.batch_size]
+        return [read_tissue_tile(slide, grid[row], side) for row in rows]
 
-    features = np.empty((len(grid), FEATURES), np.float32)
-    with ThreadPoolExecutor(1) as reader:
-        ahead = reader.submit(read_batch, 0)
-        for start in range(0, len(grid), encoder.batch_size):
-            progress("Reading tiles", start, len(grid))
-            batch = slice(start, start + encoder.batch_size)
-            pixels, ahead = ahead.result(), reader.submit(read_batch, batch.stop)
-            features[batch] = encoder.features(pixels)
-            on_batch(grid[batch], features[batch])
-    if not np.isfinite(features.sum()):
-        raise Slide2PixelError(f"The encoder's weights, {encoder.weights.path}, give no numbers.")
-    cached.write(features)
-    progress("Reading tiles", len(grid), len(grid))
+    def save() -> None:
+        rows, unsaved[:] = unsaved[:], []
+        if rows:
+            cached.add(rows, features[rows])
+
+    try:
+        with ThreadPoolExecutor(1) as reader:
+            ahead = reader.submit(read_batch, 0)
+            for start in range(0, len(absent), encoder.batch_size):
+                progress("Reading tiles", start, len(absent))
+                rows = absent[start : start + encoder.batch_size]
+                pixels, ahead = ahead.result(), reader.submit(read_batch, start + len(rows))
+                features[rows] = encoder.features(pixels)
+                if not np.isfinite(features[rows]).all():
+                    raise Slide2PixelError(f"The weights {encoder.weights.path} give no numbers.")
+                unsaved += rows
+                on_batch([grid[row] for row in rows], features[rows])
+                if len(unsaved) >= _SAVE_EVERY:
+                    save()
+    finally:
+        save()
     return features

@@ -3,19 +3,28 @@
 import itertools
 import threading
 from abc import ABC, abstractmethod
+from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
-from PIL import Image
 
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels, ceil_div
+from napari_slide2pixel.slides.colour import Samples, as_rgb, white_of
 
 WHITE = 255
 BLOCK = 512
 CACHE_BYTES = 192 * 2**20
+LONGEST_SIDE = 1_000_000
+MOST_PIXELS = 250 * 10**9
+MOST_BLOCK_BYTES = 500 * 10**6
 
-_cache: LRUCache[tuple[int, int, int], Pixels] = LRUCache(CACHE_BYTES, lambda block: block.nbytes)
+_Key = tuple[int, int, int]
+_cache: LRUCache[_Key, Pixels] = LRUCache(CACHE_BYTES, lambda block: block.nbytes)
 _cache_lock = threading.Lock()
+# A picture that decodes only in one piece would empty the cache, so one is held beside it.
+_huge: dict[_Key, Pixels] = {}
+_huge_lock = threading.Lock()
 _level_ids = itertools.count()
 
 
@@ -42,41 +51,95 @@ class Level(ABC):
 
     def _block(self, column: int, row: int) -> Pixels:
         key = (self._id, column, row)
+        if self.block_width * self.block_height * 3 > CACHE_BYTES // 2:
+            with _huge_lock:
+                if key not in _huge:
+                    _huge.clear()
+                    _huge[key] = self.decode(column, row)
+                return _huge[key]
         with _cache_lock:
             block = _cache.get(key)
         if block is None:
             block = self.decode(column, row)
-            if block.nbytes <= CACHE_BYTES:
-                with _cache_lock:
-                    _cache[key] = block
+            with _cache_lock:
+                _cache[key] = block
         return block
 
 
-class ReducedLevel(Level):
-    """A level that the file lacks, averaged from a finer one when it is first looked at."""
+class StoredLevel(Level):
+    """A level that a file holds. Pixels that cannot be decoded are an error, never white."""
 
-    def __init__(self, finer: Level, factor: int, *, keep: bool) -> None:
-        # Blocks follow the finer level's shape, so that a strip is decoded only once.
-        block_width = max(BLOCK // 2, ceil_div(finer.block_width, factor))
-        block_height = max(1, (BLOCK // 2) ** 2 // block_width)
-        super().__init__(
-            ceil_div(finer.width, factor), ceil_div(finer.height, factor), block_width, block_height
-        )
-        self._finer, self._factor = finer, factor
-        self._kept: dict[tuple[int, int], Pixels] | None = {} if keep else None
+    def __init__(
+        self,
+        path: Path,
+        size: tuple[int, int],
+        block: tuple[int, int],
+        pixel_bytes: int,
+        *,
+        alpha: bool = False,
+    ) -> None:
+        _require_within_limits(path, size, block, pixel_bytes)
+        super().__init__(*size, *block)
+        self.path, self.alpha, self.white = path, alpha, float(WHITE)
+
+    @abstractmethod
+    def samples(self, column: int, row: int) -> Samples | None:
+        """Return a block as it is stored, or None where nothing was scanned."""
 
     def decode(self, column: int, row: int) -> Pixels:
-        if self._kept and (column, row) in self._kept:
-            return self._kept[column, row]
-        width, height = self.block_width * self._factor, self.block_height * self._factor
-        x, y = column * width, row * height
-        pixels = self._finer.read(
-            x, y, min(width, self._finer.width - x), min(height, self._finer.height - y)
+        if (samples := self._checked_samples(column, row)) is None:
+            return np.broadcast_to(np.uint8(WHITE), (self.block_height, self.block_width, 3))
+        return as_rgb(samples, self.white, alpha=self.alpha)
+
+    def measure_white(self) -> float:
+        """Return the value of full light, from blocks spread over the level."""
+        count = max(1, min(8, int((2**25 / self.block_width / self.block_height) ** 0.5)))
+        columns, rows = (
+            set(((np.arange(count) + 0.5) * ceil_div(side, block) / count).astype(int).tolist())
+            for side, block in ((self.width, self.block_width), (self.height, self.block_height))
         )
-        block = np.asarray(Image.fromarray(pixels).reduce(self._factor))
-        if self._kept is not None:
-            self._kept[column, row] = block
-        return block
+        blocks = (self._checked_samples(*place) for place in itertools.product(columns, rows))
+        return max((white_of(block) for block in blocks if block is not None), default=2**16 - 1)
+
+    def _checked_samples(self, column: int, row: int) -> Samples | None:
+        x, y = column * self.block_width, row * self.block_height
+        try:
+            samples = self.samples(column, row)
+            needed = min(self.block_height, self.height - y), min(self.block_width, self.width - x)
+            if samples is not None and np.less(samples.shape[:2], needed).any():
+                raise ValueError("they are too few")
+        except MemoryError:
+            raise
+        except Exception as error:  # each codec has its own kinds
+            raise Slide2PixelError(
+                f"{self.path} is damaged: its pixels at x={x}, y={y} of the {self.width} px wide "
+                f"level cannot be decoded ({error}). Copy or scan the slide again."
+            ) from error
+        return samples
+
+
+def share_white(levels: list[StoredLevel]) -> None:
+    """Give all levels of a slide with over 8 bits one scale."""
+    white = levels[-1].measure_white()
+    for level in levels:
+        level.white = white
+
+
+def _require_within_limits(
+    path: Path, size: tuple[int, int], block: tuple[int, int], pixel_bytes: int
+) -> None:
+    if min(*size, *block) < 1:
+        raise Slide2PixelError(f"{path} is damaged: it holds an image with no pixels.")
+    if max(size) > LONGEST_SIDE or size[0] * size[1] > MOST_PIXELS:
+        raise Slide2PixelError(
+            f"{path} claims {size[0]} x {size[1]} px. The limit is {LONGEST_SIDE:,} px a side and "
+            f"{MOST_PIXELS // 10**9} gigapixels."
+        )
+    if block[0] * block[1] * max(pixel_bytes, 3) > MOST_BLOCK_BYTES:
+        raise Slide2PixelError(
+            f"{path} packs {block[0]} x {block[1]} px in one piece, which is past the limit of "
+            f"{MOST_BLOCK_BYTES // 10**6} MB when unpacked. Save it as a tiled TIFF."
+        )
 
 
 def _spans(start: int, length: int, limit: int, block: int) -> list[tuple[int, slice, slice]]:

@@ -1,16 +1,26 @@
 """The size of a slide's pixels, and of a model's tiles on it."""
 
-import re
-
-import tifffile
-
 from napari_slide2pixel.errors import Slide2PixelError
 
 SMALLEST_MPP, LARGEST_MPP = 0.05, 20.0
 AS_SCANNED_WITHIN = 0.1
 COARSEST_RATIO = 2.2
 
-_MICRONS_PER_RESOLUTION_UNIT = {2: 25_400.0, 3: 10_000.0, 4: 1_000.0, 5: 1.0}
+_UNITS = {
+    1e-3: ("nm", "nanometer"),
+    1.0: (
+        "um",
+        "\N{MICRO SIGN}m",
+        "\N{GREEK SMALL LETTER MU}m",
+        "\\u00B5m",
+        "micron",
+        "micrometer",
+    ),
+    1e3: ("mm", "millimeter"),
+    1e4: ("cm", "centimeter"),
+    25_400.0: ("in", "inch"),
+    1e6: ("m", "meter"),
+}
 
 
 def is_plausible(mpp: float) -> bool:
@@ -28,12 +38,9 @@ def parse_mpp(text: str, where: str) -> float | None:
         ) from None
 
 
-def tiff_pixel_size(tiff: tifffile.TiffFile, page: tifffile.TiffPage) -> float | None:
-    """Return the microns per pixel that a TIFF file states."""
-    if tiff.is_svs and (found := re.search(r"\|\s*MPP\s*=\s*(\d*[.,]?\d+)", page.description)):
-        return float(found[1].replace(",", "."))
-    unit = _MICRONS_PER_RESOLUTION_UNIT.get(page.resolutionunit)
-    return unit / page.resolution[0] if unit and page.resolution[0] else None
+def in_microns(length: float, unit: str | None) -> float | None:
+    """Return a length given in a TIFF, OME or ImageJ unit; None for a unit that is not known."""
+    return next((length * microns for microns, names in _UNITS.items() if unit in names), None)
 
 
 def tile_size_on_slide(name: str, slide_mpp: float, model_mpp: float, model_size: int) -> int:

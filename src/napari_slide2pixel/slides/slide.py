@@ -1,6 +1,7 @@
 """A slide, whatever its file format."""
 
 import math
+import uuid
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -12,17 +13,13 @@ from PIL import Image
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.slides import pixel_size
-from napari_slide2pixel.slides.level import Level, ReducedLevel
+from napari_slide2pixel.slides.formats import ZARR_INDEX_FILES, open_scan, slide_name
+from napari_slide2pixel.slides.reduced import complete_pyramid
 from napari_slide2pixel.slides.scan import Scan
-from napari_slide2pixel.slides.tiff import open_tiff
 from napari_slide2pixel.storage import StrPath, digest, file_digest
 
 if TYPE_CHECKING:
     import dask.array as da
-
-SLIDE_SUFFIXES = (".ome.tiff", ".ome.tif", ".svs", ".tiff", ".tif")
-COARSEST_LEVEL_SIDE = 2048  # napari loads the coarsest level whole
-_KEPT_LEVEL_PIXELS = 2**24
 
 
 class Slide:
@@ -34,9 +31,11 @@ class Slide:
         stated = scan.mpp if scan.mpp and pixel_size.is_plausible(scan.mpp) else None
         self.mpp = mpp or stated
         """Microns per level-0 pixel, or None where the file gives no plausible value."""
-        self.stored_levels = scan.levels
+        self.bounds = scan.bounds or Box(0, 0, self.width, self.height)
+        """The part that was scanned."""
+        self.stored_levels, self.stage, self.unscorable = scan.levels, scan.stage, scan.unscorable
         self._scan = scan
-        self._levels, self._downsamples = _complete_pyramid(scan.levels)
+        self._levels, self._downsamples = complete_pyramid(scan.levels)
 
     def __repr__(self) -> str:
         return f"Slide({self.path.name!r}, {self.width} x {self.height} px, mpp={self.mpp})"
@@ -50,17 +49,20 @@ class Slide:
 
     @cached_property
     def content_hash(self) -> str:
-        return digest(*map(file_digest, self._scan.files))
+        return digest(*map(file_digest, self._scan.files()))
 
     @cached_property
     def pyramid(self) -> list["da.Array"]:
         """Lazy RGB arrays, finest first, down to one of at most 2048 px."""
         from napari_slide2pixel.slides.pyramid import lazy_array
 
-        version = digest(str(self.path), self.path.stat().st_mtime_ns)
+        version = uuid.uuid4().hex  # or napari's cache could show a replaced file's old pixels
         return [lazy_array(level, f"slide-{version}-{n}") for n, level in enumerate(self._levels)]
 
     def require_mpp(self) -> float:
+        """Return the pixel size, after checking that the slide is one that can be scored."""
+        if self.unscorable:
+            raise Slide2PixelError(f"{self.path} cannot be scored: it {self.unscorable}.")
         if self.mpp is None:
             stated = f" (it says {self._scan.mpp:.4g} µm per pixel)" if self._scan.mpp else ""
             raise Slide2PixelError(
@@ -105,6 +107,8 @@ class Slide:
 def open_slide(path: StrPath, *, mpp: float | None = None) -> Slide:
     """Open a slide without reading its pixels. `mpp` overrides the file's pixel size."""
     path = Path(path).absolute()
+    if path.name in ZARR_INDEX_FILES:  # all that a file dialog can choose of such a slide
+        path = path.parent
     if mpp is not None and not pixel_size.is_plausible(mpp):
         raise Slide2PixelError(
             f"{mpp:g} µm per pixel is no pixel size for {path.name}. Give a value from "
@@ -113,26 +117,6 @@ def open_slide(path: StrPath, *, mpp: float | None = None) -> Slide:
     if not path.exists():
         raise Slide2PixelError(f"{path} does not exist. Check the name and the folder.")
     try:
-        return Slide(path, open_tiff(path), mpp)
+        return Slide(path, open_scan(path), mpp)
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror or error}.") from error
-
-
-def slide_name(path: Path) -> str:
-    """Return a slide's file name without its extension."""
-    suffix = next((s for s in SLIDE_SUFFIXES if path.name.lower().endswith(s)), path.suffix)
-    name = path.name[: len(path.name) - len(suffix)]
-    return name if name.strip(". ") else path.name
-
-
-def _complete_pyramid(stored: list[Level]) -> tuple[list[Level], list[tuple[float, float]]]:
-    """Return levels down to a small one, with their exact downsamples across and down."""
-    levels = list(stored)
-    downsamples = [(stored[0].width / lv.width, stored[0].height / lv.height) for lv in stored]
-    while (side := max(levels[-1].width, levels[-1].height)) > COARSEST_LEVEL_SIDE:
-        finer, factor = levels[-1], 2 if side <= 2 * COARSEST_LEVEL_SIDE else 4
-        # A small level is dear to make and cheap to hold.
-        keep = finer.width * finer.height <= _KEPT_LEVEL_PIXELS * factor**2
-        levels.append(ReducedLevel(finer, factor, keep=keep))
-        downsamples.append((downsamples[-1][0] * factor, downsamples[-1][1] * factor))
-    return levels, downsamples

@@ -45,6 +45,7 @@ def train_model(
     *,
     lesion: str = "lesion",
     hold_out: str | Collection[str] = (),
+    positive: str | None = None,
     head: HeadChoice = "auto",
     seed: int = 0,
     mpp: float | None = None,
@@ -59,7 +60,8 @@ def train_model(
     require_head_choice(head)
     _require_free(out, overwrite)
     entries = read_manifest(manifest)
-    labelled = select_labelled(entries, [hold_out] if isinstance(hold_out, str) else hold_out)
+    held = [hold_out] if isinstance(hold_out, str) else hold_out
+    labelled = select_labelled(entries, held, positive)
     encoder = Encoder(
         local_weights(Path(weights))
         if weights

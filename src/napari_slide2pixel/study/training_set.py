@@ -8,7 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.manifest import Entry, doubled_slides, labels_of, missing_slides
+from napari_slide2pixel.manifest import (
+    Entry,
+    doubled_slides,
+    labels_of,
+    missing_annotations,
+    missing_slides,
+)
 from napari_slide2pixel.networks.card import TrainingSlide
 from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.progress import Progress
@@ -16,7 +22,6 @@ from napari_slide2pixel.results.names import unique_names
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.scoring.features import slide_features
 from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
-from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.tables import folded
 from napari_slide2pixel.tissue.grid import tissue_tiles
 from napari_slide2pixel.tissue.mask import find_tissue
@@ -44,7 +49,9 @@ class TrainingSet:
         return [note + ", ".join(same[:5])] if same else []
 
 
-def select_labelled(entries: Sequence[Entry], hold_out: Collection[str]) -> Labelled:
+def select_labelled(
+    entries: Sequence[Entry], hold_out: Collection[str], positive: str | None
+) -> Labelled:
     """Return the slides to train on, after every check that needs no pixels."""
     studies = {folded(entry.study): entry.study for entry in entries if entry.study}
     if unknown := [name for name in hold_out if folded(name) not in studies]:
@@ -55,14 +62,14 @@ def select_labelled(entries: Sequence[Entry], hold_out: Collection[str]) -> Labe
     held = {studies[folded(name)] for name in hold_out}
     labelled = [
         (entry, label)
-        for entry, label in zip(entries, labels_of(entries), strict=True)
+        for entry, label in zip(entries, labels_of(entries, positive), strict=True)
         if label is not None and entry.study not in held
     ]
     used = [entry for entry, _ in labelled]
     faults = missing_slides(used) + doubled_slides(entries)
     faults += [f"There is no study in {e.where}." for e in used if studies and not e.study]
     if faults:
-        raise Slide2PixelError("\n".join(faults))
+        raise Slide2PixelError("\n".join(faults + missing_annotations(used)))
     require_both_classes(np.array([label for _, label in labelled], np.int64))
     return labelled
 
@@ -71,15 +78,11 @@ def build_training_set(
     labelled: Labelled, encoder: Encoder, side: int, mpp: float | None, progress: Progress
 ) -> TrainingSet:
     """Put every slide's features in the cache. A slide that cannot be read is left out."""
-
-    def opened(entry: Entry) -> Slide:
-        return open_slide(entry.path, mpp=mpp if entry.mpp is None else entry.mpp)
-
     left_out, readable, sizes = [], [], []
     for done, (entry, label) in enumerate(labelled):
         progress("Opening slides", done, len(labelled))
         try:
-            sizes.append(opened(entry).require_mpp())
+            sizes.append(entry.open(mpp).require_mpp())
             readable.append((entry, label))
         except Slide2PixelError as error:
             left_out.append(str(error))
@@ -91,7 +94,7 @@ def build_training_set(
     for done, (entry, label) in enumerate(readable):
         progress("Slides", done, len(readable))
         try:
-            slide = opened(entry)
+            slide = entry.open(mpp)
             size = tile_size_on_slide(str(slide.path), slide.require_mpp(), model_mpp, side)
             grid = tissue_tiles(slide, find_tissue(slide, progress=progress), size)
             slide_features(slide, grid, side, encoder, progress)

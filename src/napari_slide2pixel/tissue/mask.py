@@ -1,32 +1,42 @@
 """Find a slide's tissue, as a region: sinusoids, small lumens and pale necrosis lie inside it."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Mask, Pixels, ceil_div
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.colours import Hint, Hints, colour_hints, is_dark_field
+from napari_slide2pixel.tissue.morphology import closed, connected_to, grown, opened, small_parts
 
 RULE = "stain-region-1"
 """Names this way of finding tissue, in models and in cache keys."""
 
 CELL_MICRONS = 8.0
 _MOST_CELLS = 2**26
-_BAND_CELLS = 2**20
-_WIDEST_GAP_MICRONS = 72.0
-_LARGEST_LUMEN_MICRONS = 200.0
-_FAINTEST_STAIN = 0.035
+# All in microns. An area is given as the side of its square.
+_WIDEST_GAP, _LARGEST_LUMEN, _THINNEST_TISSUE = 72, 200, 40
+_THINNEST_STROKE, _SMALLEST_MARK, _WIDEST_STROKE = 24, 70, 1000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class TissueMask:
     cells: Mask
+    """Tissue, with what lies under a pen stroke that crosses it."""
+    ink: Mask
+    """Pen marks and black, on tissue or not."""
     step: int
     """Slide pixels along the side of one cell. Cells start at the slide's origin."""
+    trimmed: bool = False
+    """Whether the user took away tissue that was found."""
+
+    def corrected(self, cells: Mask, ink: Mask) -> "TissueMask":
+        lost = self.cells & ~self.ink & ~(cells & ~ink)
+        return replace(self, cells=cells, ink=ink, trimmed=self.trimmed or bool(lost.any()))
 
 
 def find_tissue(slide: Slide, *, progress: Progress = no_progress) -> TissueMask:
@@ -35,59 +45,70 @@ def find_tissue(slide: Slide, *, progress: Progress = no_progress) -> TissueMask
         round(CELL_MICRONS / mpp), math.ceil(math.sqrt(slide.width * slide.height / _MOST_CELLS))
     )
     overview = _read_overview(slide, step, progress)
-    glass = _glass_colour(overview)
-    bands = np.array_split(overview, ceil_div(overview[..., 0].size, _BAND_CELLS))
-    stained = np.concatenate([_is_stained(band, glass) for band in bands])
-    microns = step * mpp
-    region = _closed(stained, round(_WIDEST_GAP_MICRONS / microns / 2))
-    return TissueMask(
-        _with_small_holes_filled(region, (_LARGEST_LUMEN_MICRONS / microns) ** 2), step
-    )
+    if is_dark_field(overview):
+        raise Slide2PixelError(
+            f"{slide.path} cannot be scored: it is dark all over, like a fluorescence image. "
+            "Scoring needs a brightfield H&E scan."
+        )
+    hints = colour_hints(overview)
+    cells, ink = np.zeros((2, *hints.shape), bool)
+    window = _around(hints, round(_WIDEST_STROKE / (step * mpp)))
+    cells[window], ink[window] = _tissue_and_ink(hints[window], overview[window], step * mpp)
+    return TissueMask(cells, ink, step)
 
 
 def _read_overview(slide: Slide, step: int, progress: Progress) -> Pixels:
-    width, height = ceil_div(slide.width, step), ceil_div(slide.height, step)
-    overview = np.empty((height, width, 3), np.uint8)
+    shape = ceil_div(slide.height, step), ceil_div(slide.width, step)
+    overview = np.full((*shape, 3), 255, np.uint8)
+    x, y, width, height = slide.bounds
     side = 256
-    for top in range(0, height, side):
-        progress("Finding tissue", top, height)
-        for left in range(0, width, side):
+    tops = range(max(0, y // step), min(shape[0], ceil_div(y + height, step)), side)
+    for done, top in enumerate(tops):
+        progress("Finding tissue", done, len(tops))
+        for left in range(max(0, x // step), min(shape[1], ceil_div(x + width, step)), side):
             part = overview[top : top + side, left : left + side]
             rows, columns = part.shape[:2]
             box = Box(left * step, top * step, columns * step, rows * step)
             part[...] = slide.read_scaled(box, columns, rows)
-    progress("Finding tissue", height, height)
     return overview
 
 
-def _glass_colour(overview: Pixels) -> NDArray[np.float32]:
-    """Return the usual colour of the flat, bright, nearly grey areas; white if there are few."""
-    stride = max(1, round(math.sqrt(overview[..., 0].size / 2**18)))
-    sample = overview[:-2:stride, :-2:stride].astype(np.int16)
-    below, beside = overview[2::stride, :-2:stride], overview[:-2:stride, 2::stride]
-    flat = np.maximum(abs(sample - below), abs(sample - beside)).max(axis=-1) <= 2
-    darkest = sample.min(axis=-1)
-    # Pure white is a scanner's filler, which can lie beside tinted glass.
-    glass = sample[flat & (darkest > 140) & (darkest < 253) & (np.ptp(sample, axis=-1) < 32)]
-    if len(glass) <= 0.02 * flat.size:
-        return np.full(3, 255, np.float32)
-    return np.asarray(np.median(glass, axis=0), np.float32)
+def _around(hints: Hints, margin: int) -> tuple[slice, slice]:
+    """Return the part of the slide that is not bare glass. Most of a scan often is."""
+    rows, columns = (
+        slice(max(0, found[0] - margin), found[-1] + 1 + margin) if found.size else slice(1)
+        for found in (np.flatnonzero(hints.any(axis=axis)) for axis in (1, 0))
+    )
+    return rows, columns
 
 
-def _is_stained(pixels: Pixels, glass: NDArray[np.float32]) -> Mask:
-    """Haematoxylin and eosin both absorb green. Glass, shadows and black have no hue."""
-    red, green, blue = (np.minimum(pixels[..., n] / glass[n], 1) for n in range(3))
-    return np.asarray(np.maximum(red, blue) - green > _FAINTEST_STAIN)
+def _tissue_and_ink(hints: Hints, overview: Pixels, microns: float) -> tuple[Mask, Mask]:
+    ink = _ink(hints, overview, microns)
+    stained = _has(hints, Hint.STAIN)
+    if ink.any():
+        stained &= ~grown(ink, 3)  # a stroke's blurred rim can have the colour of stain
+    region = closed(stained, _WIDEST_GAP / microns)
+    holes = small_parts(~region, (_LARGEST_LUMEN / microns) ** 2, enclosed=True)
+    region = opened(region | holes, _THINNEST_TISSUE / microns)  # a coverslip's edge is thinner
+    if ink.any():
+        side = round(_WIDEST_STROKE / microns)
+        region |= ink & closed(np.pad(region, side), side)[side:-side, side:-side]
+    return region, ink
 
 
-def _closed(mask: Mask, radius: int) -> Mask:
-    side = 2 * radius + 1
-    return np.asarray(ndimage.minimum_filter(ndimage.maximum_filter(mask, side), side))
+def _ink(hints: Hints, overview: Pixels, microns: float) -> Mask:
+    """Start from marks that can only be pen, and follow them a short way over tissue."""
+    sure, grey = _has(hints, Hint.PEN), _has(hints, Hint.GREY)
+    if grey.any():  # a faded black pen, unless it has the texture of tissue
+        green = overview[..., 1]
+        sure |= grey & (ndimage.maximum_filter(green, 3) - ndimage.minimum_filter(green, 3) <= 8)
+    marks = opened(sure, _THINNEST_STROKE / microns)
+    if not marks.any():
+        return marks
+    marks &= ~small_parts(marks, (_SMALLEST_MARK / microns) ** 2)
+    likely = opened(sure | _has(hints, Hint.MAYBE_PEN), _THINNEST_STROKE / microns)
+    return connected_to(marks, likely & grown(marks, _WIDEST_STROKE / microns))
 
 
-def _with_small_holes_filled(mask: Mask, most_cells: float) -> Mask:
-    holes, count = ndimage.label(~mask)
-    sizes = sum(np.bincount(row, minlength=count + 1) for row in np.array_split(holes.ravel(), 16))
-    small = np.asarray(sizes) <= most_cells
-    small[holes[[0, -1]]] = small[holes[:, [0, -1]]] = False  # the glass around is no hole
-    return np.asarray(mask | small[holes])
+def _has(hints: Hints, hint: Hint) -> Mask:
+    return np.asarray(hints & np.uint8(hint), bool)

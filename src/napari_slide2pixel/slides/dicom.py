@@ -1,0 +1,28 @@
+"""A DICOM slide is a series of files in one folder, any of which opens the whole."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from pathlib import Path
+
+
+def by_series(files: Iterable[Path]) -> list[list[Path]]:
+    """Return the files of each slide, the largest first."""
+    series = defaultdict(list)
+    for file in files:
+        series[file.parent, _series_id(file) or file.name].append(file)
+    return [sorted(same, key=lambda f: (-f.stat().st_size, f)) for same in series.values()]
+
+
+def series_files(path: Path) -> list[Path]:
+    own = _series_id(path)
+    return sorted(file for file in path.parent.iterdir() if _series_id(file) == own)
+
+
+def _series_id(path: Path) -> str | None:
+    import pydicom
+
+    try:
+        header = pydicom.dcmread(path, stop_before_pixels=True, specific_tags=["SeriesInstanceUID"])
+        return str(header.SeriesInstanceUID)
+    except Exception:  # whatever is wrong with it, opening the slide will say
+        return None

@@ -1,0 +1,97 @@
+"""What the colours of a slide's overview say: glass, stain or pen."""
+
+from enum import IntFlag
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from napari_slide2pixel.geometry import Pixels
+
+Colour = NDArray[np.float32]
+Hints = NDArray[np.uint8]
+
+_FAINTEST_STAIN = 0.035
+_SAMPLED_CELLS = 2**17
+
+
+class Hint(IntFlag):
+    STAIN = 1
+    PEN = 2
+    """No mix of haematoxylin and eosin has this colour."""
+    MAYBE_PEN = 4
+    """Far bluer or darker than this slide's tissue, but a colour that tissue can have."""
+    GREY = 8
+
+
+def is_dark_field(overview: Pixels) -> bool:
+    """Tell a fluorescence image: even its brightest parts are dim, or of one pure colour."""
+    cells = _sample(overview)
+    # Pure white and black are filler.
+    lit = cells[(cells.max(axis=-1) > 10) & (cells.min(axis=-1) < 255)]
+    if len(lit) <= 0.01 * len(cells):
+        return False
+    return bool(np.percentile(lit.mean(axis=-1), 95) < 80 or np.percentile(lit.min(-1), 95) < 40)
+
+
+def glass_colour(overview: Pixels) -> Colour:
+    """Return the usual colour of the even, bright, nearly grey areas; white if there are few."""
+    white, side = np.full(3, 255, np.float32), 6
+    if min(overview.shape[:2]) < side:
+        return white
+    stride = max(side, round((overview[..., 0].size / 2**13) ** 0.5))
+    patches = sliding_window_view(overview, (side, side), (0, 1))[::stride, ::stride]
+    patches = patches.reshape(-1, 3, side * side)
+    even = patches[np.ptp(patches, axis=-1).max(axis=-1) <= 4].mean(axis=-1, dtype=np.float32)
+    darkest, is_pink = even.min(axis=-1), even.argmin(axis=-1) == 1
+    # Pure white is a scanner's filler, which can lie beside tinted glass.
+    is_glass = (darkest > 140) & (darkest < 253) & (np.ptp(even, -1) < np.where(is_pink, 32, 60))
+    if is_glass.sum() <= 0.02 * len(patches):
+        return white
+    return np.asarray(np.median(even[is_glass], axis=0), np.float32)
+
+
+def colour_hints(overview: Pixels) -> Hints:
+    """Return each cell's `Hint` flags."""
+    glass = glass_colour(overview)
+    light = _transmitted(_sample(overview), glass)
+    stained = light[:, _is_stained(light) & ~_is_pen(light)]
+    usual_red, usual_brightest = (
+        np.median([stained[0], stained.max(axis=0)], axis=1) if stained.size else (1.0, 1.0)
+    )
+    hints = np.zeros(overview.shape[:2], np.uint8)
+    clear_red, clear_green, _ = (glass * (1 - _FAINTEST_STAIN)).astype(np.uint8)
+    for top in range(0, len(overview), 128):
+        band = overview[top : top + 128]
+        absorbs = (band[..., 1] <= clear_green) | (band[..., 0] <= clear_red)
+        light = _transmitted(band[absorbs], glass)
+        red, green, brightest = light[0], light[1], light.max(axis=0)
+        bluer = (red < 0.7 * usual_red) & (red < green**0.65)
+        hints[top : top + 128][absorbs] = (
+            _is_stained(light) * np.uint8(Hint.STAIN)
+            | _is_pen(light) * np.uint8(Hint.PEN)
+            | (bluer | (brightest < 0.6 * usual_brightest)) * np.uint8(Hint.MAYBE_PEN)
+            | ((brightest < 0.6) & (brightest - light.min(axis=0) < 0.05)) * np.uint8(Hint.GREY)
+        )
+    return hints
+
+
+def _sample(overview: Pixels) -> NDArray[np.uint8]:
+    stride = max(1, round((overview[..., 0].size / _SAMPLED_CELLS) ** 0.5))
+    return overview[::stride, ::stride].reshape(-1, 3)
+
+
+def _transmitted(cells: NDArray[np.uint8], glass: Colour) -> NDArray[np.float32]:
+    """Return (3, cells): the share of the glass's red, green and blue that gets through."""
+    return np.minimum(np.ascontiguousarray(cells.T) / glass[:, None], 1, dtype=np.float32)
+
+
+def _is_stained(light: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Haematoxylin and eosin both absorb green. Glass, shadows and black have no hue."""
+    return np.asarray(np.maximum(light[0], light[2]) - light[1] > _FAINTEST_STAIN)
+
+
+def _is_pen(light: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Blue and green pens absorb more red than green, unlike the stains. Black absorbs all."""
+    red, green, _ = light
+    return np.asarray((red < 0.7 * green**0.8) | (red < 0.13) | (light.max(axis=0) < 0.3))

@@ -1,0 +1,45 @@
+"""Operations on masks with a square of a given side, in time that does not grow with the side."""
+
+import numpy as np
+from scipy import ndimage
+
+from napari_slide2pixel.geometry import Mask
+
+
+def grown(mask: Mask, side: float) -> Mask:
+    return np.asarray(ndimage.maximum_filter(mask, _odd(side)))
+
+
+def shrunk(mask: Mask, side: float) -> Mask:
+    return np.asarray(ndimage.minimum_filter(mask, _odd(side)))
+
+
+def closed(mask: Mask, side: float) -> Mask:
+    return shrunk(grown(mask, side), side)
+
+
+def opened(mask: Mask, side: float) -> Mask:
+    return grown(shrunk(mask, side), side)
+
+
+def small_parts(mask: Mask, most_cells: float, *, enclosed: bool = False) -> Mask:
+    """Return the connected parts up to a size; if `enclosed`, only those that touch no border."""
+    parts, count = ndimage.label(mask)
+    # In pieces, as bincount makes a 64-bit copy.
+    sizes = sum(np.bincount(row, minlength=count + 1) for row in np.array_split(parts.ravel(), 16))
+    small = np.asarray(sizes) <= most_cells
+    small[0] = False
+    if enclosed:
+        small[parts[[0, -1]]] = small[parts[:, [0, -1]]] = False
+    return np.asarray(small[parts])
+
+
+def connected_to(seeds: Mask, mask: Mask) -> Mask:
+    parts, count = ndimage.label(mask | seeds)
+    seeded = np.zeros(count + 1, bool)
+    seeded[parts[seeds]] = True
+    return np.asarray(seeded[parts])
+
+
+def _odd(side: float) -> int:
+    return 2 * int(side / 2) + 1

@@ -1,0 +1,71 @@
+import pandas as pd
+import pytest
+
+from napari_slide2pixel.manifest import labels_of, read_manifest
+from tests import making
+
+FINDINGS = """EXP_ID,GROUP_ID,INDIVIDUAL_ID,ORGAN,FINDING_TYPE,GRADE_TYPE
+0040,01,1,Liver,Necrosis,severe
+0040,01,1,Liver,Necrosis,slight
+0040,01,1,Liver,Single cell necrosis,slight
+0040,01,2,Liver,Single cell necrosis,slight
+0040,01,3,Liver,Hypertrophy,slight
+0040,01,3,Kidney,Necrosis,slight
+0040,01,4,Liver,DEAD,P
+"""
+
+
+def write_images(path, animals):
+    rows = [
+        (
+            *animal,
+            "TNF\N{GREEK SMALL LETTER ALPHA}",
+            organ,
+            f"ftp://host/{organ}/{organ[0]}{n}.svs",
+            10,
+            "mg/kg",
+        )
+        for n, animal in enumerate(animals)
+        for organ in ("Liver", "Kidney")
+    ]
+    columns = "EXP_ID GROUP_ID INDIVIDUAL_ID COMPOUND_NAME ORGAN FILE_LOCATION DOSE DOSE_UNIT"
+    pd.DataFrame(rows, columns=columns.split()).to_csv(path, index=False, encoding="cp932")
+    return path
+
+
+@pytest.fixture
+def build(run, tmp_path):
+    (tmp_path / "findings.csv").write_text(FINDINGS)
+    images = write_images(tmp_path / "images.csv", [(40, 1, n) for n in range(1, 6)])
+    tables = (images, tmp_path / "findings.csv")
+    return lambda *options: run("tggates", *tables, "-o", tmp_path / "out.csv", *options)
+
+
+def test_only_the_named_finding_in_the_organ_is_positive(build, tmp_path):
+    assert build("--finding", "necrosis")[0] == 0
+    entries = read_manifest(tmp_path / "out.csv")
+    assert labels_of(entries) == [1, None, 0, None, 0]
+    first = entries[0]
+    assert (first.path, first.study) == (tmp_path / "L0.svs", "TNF\N{GREEK SMALL LETTER ALPHA}")
+    assert (first.columns["grade"], first.columns["dose"]) == ("severe", "10 mg/kg")
+
+
+def test_slides_are_found_in_their_folder(build, tmp_path):
+    (tmp_path / "slides" / "4 day").mkdir(parents=True)
+    (tmp_path / "slides" / "4 day" / "L2.SVS").touch()
+    assert "4 slides were not found" in build("--finding", "Necrosis", "--slides", tmp_path)[1]
+    assert [entry.path.exists() for entry in read_manifest(tmp_path / "out.csv")] == [True]
+
+
+def test_a_wrong_name_lists_the_right_ones(build):
+    assert "It has: Necrosis; Single cell necrosis." in build("--finding", "cell necrosis")[1]
+    assert "It has: Kidney; Liver." in build("--finding", "Necrosis", "--organ", "Lung")[1]
+
+
+@making.needs_shared
+def test_the_real_table_has_613_animals_with_liver_necrosis(run, tmp_path):
+    findings = making.SHARED / "tables" / "open_tggates_pathology.csv"
+    animals = pd.read_csv(findings, encoding="cp932").iloc[:, 1:4].drop_duplicates()
+    images = write_images(tmp_path / "images.csv", animals.to_numpy())
+    _, printed = run("tggates", images, findings, "--finding", "Necrosis", "-o", tmp_path / "m.csv")
+    assert "613 slides with Necrosis" in printed
