@@ -25,7 +25,9 @@ POLYGONS, VERTICES = 2000, 1500
 def traced(rng: np.random.Generator, x: float, y: float) -> Region:
     """Return an outline that wobbles by about a pixel, as one traced from a mask does."""
     ring = blob(rng, 0, 0, 400).exterior
-    points = shapely.get_coordinates(ring.interpolate(np.arange(VERTICES) / VERTICES, True))
+    points = shapely.get_coordinates(
+        ring.interpolate(np.arange(VERTICES) / VERTICES, normalized=True)
+    )
     points *= 1 + rng.uniform(-1, 1, (VERTICES, 1)) / 400
     return Region(shapely.Polygon(points + np.array([x, y])), "Necrosis")
 

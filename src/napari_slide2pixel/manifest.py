@@ -49,10 +49,10 @@ def read_manifest(path: StrPath) -> list[Entry]:
             Entry(
                 _beside(path, slide),
                 where,
-                parse_mpp(cells.get("mpp", ""), where),
+                parse_mpp(folded(cells.get("mpp", "")), where),
                 _beside(path, annotations) if annotations else None,
                 # S01 and s01 are one study, or it would reach both training and test.
-                spellings.setdefault(folded(study), study),
+                spellings.setdefault(folded(study), " ".join(study.split())),
                 cells,
             )
         )

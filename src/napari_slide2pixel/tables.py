@@ -3,6 +3,7 @@
 import csv
 import io
 import itertools
+import re
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -25,17 +26,22 @@ def folded(text: str) -> str:
     return " ".join(unicodedata.normalize("NFKC", text).casefold().split())
 
 
+def words(text: str) -> str:
+    """Return a name as it is compared: nor does punctuation count."""
+    return " ".join(re.findall(r"[^\W_]+", folded(text)))
+
+
 def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Rows:
     """Return the rows under the header, all as text. Known columns get the spelling given here."""
-    known = {folded(name): name for name in (*required, *optional)}
+    known = {words(name): name for name in (*required, *optional)}
 
     def known_names(cells: list[str]) -> int:
-        return len(known.keys() & set(map(folded, cells)))
+        return len(known.keys() & set(map(words, cells)))
 
     rows = _read_rows(path, known_names)
     top = rows[:_HEADER_WITHIN_ROWS] or [[]]
     start = max(range(len(top)), key=lambda index: known_names(top[index]))
-    header = [known.get(folded(cell), cell.strip()) for cell in top[start]]
+    header = [known.get(words(cell), cell.strip()) for cell in top[start]]
     if missing := [name for name in required if name not in header]:
         found = ", ".join(filter(None, header))[:200] or "nothing"
         raise Slide2PixelError(
@@ -92,7 +98,7 @@ def _records(
 ) -> Iterator[tuple[int, dict[str, str]]]:
     for number, row in enumerate(rows[start + 1 :], start + 2):
         cells = [cell.strip() for cell in row]
-        if not any(cells) or row == rows[start]:
+        if "".join(cells) in ("", "```") or row == rows[start]:
             continue
         if any(cells[len(header) :]):
             raise Slide2PixelError(

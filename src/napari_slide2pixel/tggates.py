@@ -11,7 +11,7 @@ import pandas as pd
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.formats import slides_under
-from napari_slide2pixel.tables import Rows, folded, read_table
+from napari_slide2pixel.tables import Rows, folded, read_table, words
 
 _ANIMAL = ("EXP_ID", "GROUP_ID", "INDIVIDUAL_ID")
 _CARRIED = ("DOSE", "DOSE_UNIT", "SACRIFICE_PERIOD", "SINGLE_REPEAT_TYPE")
@@ -41,15 +41,15 @@ def build_manifest(
     """Label each slide of an organ by a finding. Paths are relative to the folder `beside`."""
     image_rows = _of_organ(images, organ, ["COMPOUND_NAME", "FILE_LOCATION"], _CARRIED)
     finding_rows = _of_organ(findings, organ, ["FINDING_TYPE"], ["GRADE_TYPE"])
-    names = {folded(row["FINDING_TYPE"]): row["FINDING_TYPE"] for row in finding_rows.values()}
+    names = {words(row["FINDING_TYPE"]): row["FINDING_TYPE"] for row in finding_rows.values()}
     for name in (finding, *related):
-        if folded(name) in _NOT_READ or folded(name) not in names:
+        if words(name) in _NOT_READ or words(name) not in names:
             known = [each for each in names.values() if _are_related(each, name)] or names.values()
             raise Slide2PixelError(
                 f"{findings} has no finding named {name!r} in {organ}. It has: {_listed(known)}."
             )
-    doubtful = {name for name in names if _are_related(name, finding)} | {*map(folded, related)}
-    doubtful -= {folded(finding)}
+    doubtful = {name for name in names if _are_related(name, finding)} | {*map(words, related)}
+    doubtful -= {words(finding)}
     by_animal = defaultdict(list)
     for number, row in finding_rows.items():
         by_animal[_animal(row, number, findings)].append(row)
@@ -66,7 +66,7 @@ def build_manifest(
         if len(paths) > 1:
             raise Slide2PixelError(f"{paths[0]} and {paths[1]} could each be slide {name}.")
         animal = _animal(row, number, images)
-        entry = _entry(row, animal, by_animal[animal], folded(finding), doubtful)
+        entry = _entry(row, animal, by_animal[animal], words(finding), doubtful)
         if manifest.setdefault(_relative(paths[0], beside), entry)["animal"] != animal:
             raise Slide2PixelError(f"Row {number} of {images} gives {name} to a second animal.")
     if not manifest:
@@ -82,8 +82,8 @@ def _entry(
     finding: str,
     doubtful: set[str],
 ) -> dict[str, str]:
-    names = {folded(row["FINDING_TYPE"]) for row in found}
-    grades = [r.get("GRADE_TYPE", "") for r in found if folded(r["FINDING_TYPE"]) == finding]
+    names = {words(row["FINDING_TYPE"]) for row in found}
+    grades = [r.get("GRADE_TYPE", "") for r in found if words(r["FINDING_TYPE"]) == finding]
     order = {grade: place for place, grade in enumerate(_GRADES)}
     return {
         "label": "1" if grades else "" if names & {*doubtful, *_NOT_READ} else "0",
@@ -120,7 +120,7 @@ def _animal(row: dict[str, str], number: int, path: Path) -> str:
 
 def _are_related(first: str, second: str) -> bool:
     """Tell whether one name holds all the words of the other."""
-    a, b = (set(re.findall(r"\w+", folded(name))) for name in (first, second))
+    a, b = (set(words(name).split()) for name in (first, second))
     return bool(a and b) and (a <= b or b <= a)
 
 

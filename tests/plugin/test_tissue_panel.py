@@ -47,7 +47,7 @@ def test_a_drawn_region_limits_the_score_and_the_rest_shows_as_unexamined(
     user.score_slide(model_folder)
     assert user.score.headline.text().startswith("PART of the slide")
     assert user.session.result.scores.coverage.share == pytest.approx(2 / 12, abs=0.01)
-    assert "tinted orange" in user.score.coverage.text()
+    assert "greyed out" in user.score.coverage.text()
     assert user.metrics.layer_box.value is None
 
     user.look_at(2 * TILE, 1.5 * TILE, 1)

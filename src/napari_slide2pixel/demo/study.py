@@ -124,8 +124,8 @@ def _small_section(rng: np.random.Generator) -> shapely.Polygon:
     """Return a section that fills two tiles but for its edges, so that glass is learned too."""
     tiles = [shapely.box(x, 0, x + 512, 512) for x in (0, 512)]
     while True:
-        x, y = rng.uniform((300, 0), (724, 512))
-        section = blob(rng, x, y, rng.uniform(480, 700))
+        x, y = rng.uniform((-300, -800), (1324, 1312))
+        section = blob(rng, x, y, rng.uniform(600, 1200))
         if 0.82 < shapely.area(shapely.intersection(section, tiles)).min() / 512**2 < 0.9:
             return section
 

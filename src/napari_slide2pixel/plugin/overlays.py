@@ -12,6 +12,7 @@ from napari_slide2pixel.plugin.placement import to_data
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
 from napari_slide2pixel.reports.colours import (
+    INK_COLOUR,
     MASK_COLOUR,
     SCORE_COLOURMAP,
     TISSUE_COLOUR,
@@ -29,12 +30,12 @@ CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3
 
 def tissue_layer_data(tissue: TissueMask) -> LayerData:
     labels = tissue.cells * np.uint8(CLEAR_TISSUE) + tissue.ink * np.uint8(INK)
-    colours = {CLEAR_TISSUE: TISSUE_COLOUR, INK: UNEXAMINED_COLOUR, INKED_TISSUE: UNEXAMINED_COLOUR}
+    colours = {CLEAR_TISSUE: TISSUE_COLOUR, INK: INK_COLOUR, INKED_TISSUE: INK_COLOUR}
     return labels, {"colormap": _label_colours(colours), "opacity": 0.4}, "labels"
 
 
 def unexamined_layer_data(coverage: Coverage) -> LayerData:
-    options = {"colormap": _label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.35}
+    options = {"colormap": _label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.65}
     return coverage.unexamined.view(np.uint8), options, "labels"
 
 

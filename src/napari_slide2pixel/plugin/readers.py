@@ -6,6 +6,7 @@ from pathlib import Path
 import napari
 
 from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
+from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import annotation_layer_data
 from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES
@@ -28,17 +29,17 @@ def read_slide(path: str) -> list[LayerData]:
 
 
 def read_annotation_file(path: str) -> list[LayerData]:
-    _watch_viewer()
-    return [annotation_layer_data(Path(path))]
+    view = session.current if (session := _watch_viewer()) else None
+    data, options, kind = annotation_layer_data(Path(path))
+    # With other units than the slide's, even for a moment, napari warns that it ignores them all.
+    return [(data, options | {"units": view.layer.units if view else ("um", "um")}, kind)]
 
 
 def _ends_with(path: str | list[str], suffixes: tuple[str, ...]) -> bool:
     return isinstance(path, str) and Path(path).name.lower().endswith(suffixes)
 
 
-def _watch_viewer() -> None:
+def _watch_viewer() -> Session | None:
     """A reader cannot place its layer. The viewer's session does, as the layer arrives."""
-    if (viewer := napari.current_viewer()) is not None:
-        from napari_slide2pixel.plugin.session import Session
-
-        Session.of(viewer)
+    viewer = napari.current_viewer()
+    return None if viewer is None else Session.of(viewer)

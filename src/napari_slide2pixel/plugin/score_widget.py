@@ -232,7 +232,7 @@ def _coverage_text(result: Result) -> str:
     coverage = result.scores.coverage
     if not coverage.unexamined.any():
         return "All of the tissue was examined."
-    return f"{min(coverage.share, 0.99):.0%} of the tissue was examined. The rest is tinted orange."
+    return f"{min(coverage.share, 0.99):.0%} of the tissue was examined. The rest is greyed out."
 
 
 def _mpp_text(slide: Slide) -> str:

@@ -91,8 +91,7 @@ def _tissue_and_ink(hints: Hints, overview: Pixels, microns: float) -> tuple[Mas
     holes = small_parts(~region, (_LARGEST_LUMEN / microns) ** 2, enclosed=True)
     region = opened(region | holes, _THINNEST_TISSUE / microns)  # a coverslip's edge is thinner
     if ink.any():
-        side = round(_WIDEST_STROKE / microns)
-        region |= ink & closed(np.pad(region, side), side)[side:-side, side:-side]
+        region |= ink & closed(region, _WIDEST_STROKE / microns)
     return region, ink
 
 

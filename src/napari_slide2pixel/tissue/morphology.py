@@ -15,7 +15,8 @@ def shrunk(mask: Mask, side: float) -> Mask:
 
 
 def closed(mask: Mask, side: float) -> Mask:
-    return shrunk(grown(mask, side), side)
+    margin = _odd(side) // 2 + 1  # or the gap to the picture's border would be closed too
+    return shrunk(grown(np.pad(mask, margin), side), side)[margin:-margin, margin:-margin]
 
 
 def opened(mask: Mask, side: float) -> Mask:
