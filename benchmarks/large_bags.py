@@ -15,9 +15,8 @@ from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.manifest import read_manifest
-from napari_slide2pixel.networks.encoder import Features
-from napari_slide2pixel.progress import no_progress
-from napari_slide2pixel.scoring.features import slide_features
+from napari_slide2pixel.networks.engine import Features
+from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.training.fit import slide_logits
 
 BAGS, SPREAD = 160, 0.35
@@ -44,7 +43,7 @@ def tile_pools(
     for entry in read_manifest(manifest):
         slide = s2p.open_slide(entry.path)
         grid = s2p.score_slide(slide, model, exact=True).grid
-        features = slide_features(slide, grid, model.card.tile_size, model.encoder, no_progress)
+        features = TileFeatures(slide, grid, model.encoder, Watcher()).of()
         healthy, lesion = pools[entry.study not in model.card.studies]
         if entry.annotations:
             annotations = s2p.read_annotations(entry.annotations, slide)

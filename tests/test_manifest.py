@@ -49,6 +49,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, content):
         ("slide,label\n", "lists no slides"),
         ("slide,label,Label\na.svs,1,0\n", "two columns"),
         ("slide,label\na,b.svs,1\n", "Row 2"),
+        ('slide,label,note\na.svs,1,"big\nb.svs,0,\n', "Row 2.*never closed"),
         ("slide,label\n,1\n", "no slide in row 2"),
         ("slide,label\na.svs,sick\nb.svs,well\n", "'sick' in row 2.*--positive"),
         ("slide,label\na.svs,1\nb.svs,0\nc.svs,NA\n", "over two kinds.*'NA' in row 4"),
@@ -65,6 +66,24 @@ def test_any_other_pair_of_labels_is_read_with_positive(tmp_path):
     assert labels_of(entries, "sick") == [1, 0, None, 1]
     with pytest.raises(Slide2PixelError, match="No slide has the label 'ill'"):
         labels_of(entries, "ill")
+
+
+def test_windows_micro_and_degree_signs_are_not_japanese(tmp_path):
+    (entry,) = read(tmp_path, "slide,dose\na.svs,10 µg/kg at 37°C\n".encode("cp1252"))
+    assert entry.columns["dose"] == "10 µg/kg at 37°C"
+
+
+def test_merged_cells_count_for_each_row_and_a_formula_needs_its_value(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["slide", "label"], ["a.svs", 1], ["b.svs"], ["c.svs"]):
+        book.active.append(row)
+    book.active.merge_cells("B2:B3")
+    book.save(tmp_path / "a.xlsx")
+    assert labels_of(read_manifest(tmp_path / "a.xlsx")) == [1, 1, None]
+    book.active["B4"] = "=B2"
+    book.save(tmp_path / "a.xlsx")
+    with pytest.raises(Slide2PixelError, match="formula in cell B4"):
+        read_manifest(tmp_path / "a.xlsx")
 
 
 def test_a_workbook_reads_as_it_shows(tmp_path):

@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from napari_slide2pixel.annotations.read import read_annotations
     from napari_slide2pixel.errors import Slide2PixelError
     from napari_slide2pixel.explaining.agreement import compare_with_annotations
-    from napari_slide2pixel.explaining.explain import explain_tile
+    from napari_slide2pixel.explaining.explain import explain_tile, explain_tiles
     from napari_slide2pixel.networks.model import load_model
     from napari_slide2pixel.scoring.score import score_slide
     from napari_slide2pixel.slides.slide import open_slide
@@ -19,12 +19,14 @@ if TYPE_CHECKING:
     from napari_slide2pixel.study.train import train_model
     from napari_slide2pixel.training.fit import fit_head
 
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+# Before anything imports them: onnxruntime's own switch can come too late.
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 __all__ = [
     "Slide2PixelError",
     "compare_with_annotations",
     "explain_tile",
+    "explain_tiles",
     "fit_head",
     "load_model",
     "open_slide",
@@ -38,6 +40,7 @@ _HOMES = {
     "Slide2PixelError": "errors",
     "compare_with_annotations": "explaining.agreement",
     "explain_tile": "explaining.explain",
+    "explain_tiles": "explaining.explain",
     "fit_head": "training.fit",
     "load_model": "networks.model",
     "open_slide": "slides.slide",

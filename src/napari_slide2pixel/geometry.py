@@ -20,6 +20,12 @@ class Box(NamedTuple):
     width: int
     height: int
 
+    def meets(self, other: "Box") -> bool:
+        return (
+            -self.width < self.x - other.x < other.width
+            and -self.height < self.y - other.y < other.height
+        )
+
 
 class Tile(NamedTuple):
     """A square of slide pixels that the model sees at once."""

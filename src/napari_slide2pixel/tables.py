@@ -79,13 +79,15 @@ def _read_rows(path: Path, known_names: Callable[[list[str]], int]) -> list[list
             return sheets[best]
         text = decoded(path.read_bytes())
         separator = max(",;\t|", key=lambda separator: likeness(_split(text, separator)))
-        rows = list(itertools.islice(_split(text, separator), MOST_ROWS + 1))
+        rows = list(itertools.islice(_split(text + "\n\n", separator), MOST_ROWS + 3))
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error
     except csv.Error as error:
         raise Slide2PixelError(f"{path} cannot be read as a table: {error}.") from error
-    if len(rows) > MOST_ROWS:
+    if len(rows) > MOST_ROWS + 2:
         raise Slide2PixelError(f"{path} has over {MOST_ROWS:,} rows: too many for a table.")
+    if rows[-1]:  # the empty row that was added has become part of a cell
+        raise Slide2PixelError(f"Row {len(rows)} of {path} opens a quote that is never closed.")
     return rows
 
 

@@ -26,6 +26,8 @@ class TggatesManifest:
     """The findings that leave an animal unlabelled."""
     absent: int
     """Slides that the table lists but the folder lacks."""
+    without_findings: int
+    """Experiments with no finding in the organ at all, whose slides are all negative."""
 
 
 def build_manifest(
@@ -72,7 +74,9 @@ def build_manifest(
     if not manifest:
         raise Slide2PixelError(f"None of the {organ} slides of {images} is in {slides}.")
     table = pd.DataFrame([{"slide": path, **entry} for path, entry in manifest.items()])
-    return TggatesManifest(table, sorted(names[name] for name in doubtful), absent)
+    silent = {animal.partition("-")[0] for animal in table["animal"]}
+    silent -= {animal.partition("-")[0] for animal, found in by_animal.items() if found}
+    return TggatesManifest(table, sorted(names[name] for name in doubtful), absent, len(silent))
 
 
 def _entry(

@@ -14,6 +14,9 @@ MOST_ROWS = 2**20  # Excel's own limit
 MOST_COLUMNS = 1000
 MOST_UNPACKED_BYTES = 200 * 2**20
 
+_MERGED = re.compile(r'<mergeCell ref="(\w+):(\w+)"')
+_UNCOMPUTED = re.compile(r'<c r="(\w+)"(?![^<>]*"str")[^<>]*><f>[^<]*</f>(<v ?/>|<v></v>)?</c>')
+
 
 def read_sheets(path: Path) -> dict[str, list[list[str]]]:
     """Return the rows of each visible sheet."""
@@ -36,12 +39,28 @@ def read_sheets(path: Path) -> dict[str, list[list[str]]]:
 
 
 def _rows(path: Path, sheet: Any) -> list[list[str]]:
+    from openpyxl.utils import range_boundaries
+
+    # openpyxl's streaming reader tells of neither merged cells nor formulas with no value.
+    with sheet._get_source() as source:
+        markup = source.read().decode(errors="replace")
+    if formula := _UNCOMPUTED.search(markup):
+        raise Slide2PixelError(
+            f"The formula in cell {formula[1]} of {path} has never been computed. Open the file in "
+            "a spreadsheet program and save it."
+        )
     sheet.reset_dimensions()  # the stated ones are often wrong
     rows = []
     for cells in itertools.islice(sheet.iter_rows(), MOST_ROWS):
-        if len(cells) > MOST_COLUMNS:
+        if any(cell.value is not None for cell in cells[MOST_COLUMNS:]):
             raise Slide2PixelError(f"{path} has over {MOST_COLUMNS} columns: too many for a table.")
-        rows.append([_shown(cell) for cell in cells])
+        rows.append([_shown(cell) for cell in cells[:MOST_COLUMNS]])
+    for first, last in _MERGED.findall(markup):
+        column, top, _, bottom = range_boundaries(f"{first}:{last}")
+        if column and top and top <= len(rows) and column <= len(rows[top - 1]):
+            for row in rows[top:bottom]:
+                row += [""] * (column - len(row))
+                row[column - 1] = rows[top - 1][column - 1]
     width = max(map(len, rows), default=0)
     # A note beside the table has an empty heading, rather than none.
     return [row + [""] * (width - len(row)) if n < 100 else row for n, row in enumerate(rows)]

@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import percentile_ranks
 from tests.making import TILE
 
@@ -70,6 +71,15 @@ def test_ranks_agree_with_captum(slide, model, column, gain):
 def test_the_explained_score_is_the_tiles_score(slide, model):
     top = s2p.score_slide(slide, model).tiles.nlargest(2, "score").iloc[-1]
     assert s2p.explain_tile(slide, model, top.x, top.y).score == pytest.approx(top.score, abs=1e-4)
+
+
+def test_a_batch_gives_each_tiles_own_maps(slide, model):
+    attributor = Attributor(model.encoder, model.head)
+    tiles = [slide.read(x, TILE, TILE, TILE) for x in (0, 3 * TILE)]
+    _, together = attributor.attribute(tiles)
+    for tile, maps in zip(tiles, together, strict=True):
+        for own, batched in zip(attributor.attribute([tile])[1][0], maps, strict=True):
+            assert np.abs(percentile_ranks(own) - percentile_ranks(batched)).max() < 0.02
 
 
 def test_the_mask_is_the_top_share_of_pixels(slide, model):

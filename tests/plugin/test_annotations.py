@@ -108,6 +108,10 @@ def test_names_and_measurements_are_written_back(tmp_path):
     layer.save(str(tmp_path / "b.geojson"), plugin=PLUGIN)
     (written,) = json.loads((tmp_path / "b.geojson").read_text())["features"]
     assert (written["id"], written["properties"]) == ("x", properties)
+    layer.data = [shape * 1.1 for shape in layer.data]
+    layer.save(str(tmp_path / "b.geojson"), plugin=PLUGIN)
+    (written,) = json.loads((tmp_path / "b.geojson").read_text())["features"]
+    assert list(written["properties"]) == ["name", "classification"]
 
 
 @given(st.floats(0.05, 20), st.integers(1, 2000), st.floats(-1e4, 1e4))

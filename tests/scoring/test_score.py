@@ -10,7 +10,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.errors import CancelledError
-from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.slides.slide import Slide
 from tests import making
 from tests.making import TILE
@@ -60,9 +60,17 @@ def test_a_cancelled_run_goes_on_from_where_it_stopped(slide, model, empty_cache
 
     with pytest.raises(CancelledError):
         s2p.score_slide(slide, model, progress=cancel)
-    computed = {}
-    scores = s2p.score_slide(slide, model, on_tile=computed.__setitem__)
-    assert (len(scores.grid), list(computed)) == (12, scores.grid[4:])
+    totals = []
+    scores = s2p.score_slide(slide, model, progress=lambda stage, done, total: totals.append(total))
+    assert len(scores.grid) == 12
+    assert totals[-1] <= 8
+
+
+def test_tiles_in_view_come_first(slide, model, empty_cache, monkeypatch):
+    monkeypatch.setattr(model.encoder.exact, "workers", 1)
+    order, corner = {}, Box(3 * TILE + 9, 2 * TILE + 9, 500, 500)
+    s2p.score_slide(slide, model, on_tile=order.__setitem__, in_view=lambda: corner)
+    assert next(iter(order)) == Tile(3 * TILE, 2 * TILE, TILE)
 
 
 @pytest.mark.parametrize("filler", [0, 255])

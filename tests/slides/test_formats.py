@@ -1,4 +1,5 @@
 import multiprocessing
+import shutil
 import struct
 
 import imagecodecs
@@ -18,7 +19,7 @@ from tests.slides import scanners
 PIXELS = making.liver(700, 1100)
 SQUARE = PIXELS[:512, :512]
 PLANAR = np.moveaxis(PIXELS, -1, 0)
-OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 500}
+OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
 
 
 def whole(slide):
@@ -179,6 +180,35 @@ def test_a_partly_lost_tile_is_an_error(tmp_path, keep, compression):
     making.spoil_tile(path, 0, keep)
     with pytest.raises(s2p.Slide2PixelError, match="damaged"):
         whole(s2p.open_slide(path))
+
+
+def test_a_block_lost_from_the_overview_is_made_again(tmp_path):
+    path = making.write_slide(tmp_path / "a.tif", PIXELS, levels=(1, 2))
+    store = write_zarr(tmp_path / "a.zarr", PLANAR, "cyx")
+    with tifffile.TiffFile(path, mode="r+") as tiff:
+        tiff.pages[1].tags["TileByteCounts"].overwrite((0, *tiff.pages[1].databytecounts[1:]))
+    shutil.rmtree(store / "s1" / "c")
+    halved = np.asarray(Image.fromarray(PIXELS).reduce(2), int)
+    for damaged in (path, store):
+        assert np.abs(s2p.open_slide(damaged).pyramid[1].compute() - halved).max() <= 1
+
+
+def test_a_zarr_that_lost_one_colour_is_damaged(tmp_path):
+    shutil.rmtree(write_zarr(tmp_path / "a.zarr", PLANAR, "cyx") / "s0" / "c" / "2")
+    with pytest.raises(s2p.Slide2PixelError, match="colours is missing"):
+        whole(s2p.open_slide(tmp_path / "a.zarr"))
+
+
+def test_aperios_ycbcr_jpeg_2000_agrees_with_openslide(tmp_path):
+    stream = imagecodecs.jpeg2k_encode(
+        np.asarray(Image.fromarray(SQUARE).convert("YCbCr")), codecformat="J2K", mct=False
+    )
+    options = {"shape": SQUARE.shape, "dtype": "u1", "tile": (512, 512), "photometric": "rgb"}
+    options |= {"description": "Aperio Image\n|MPP = 0.5", "metadata": None}
+    tifffile.imwrite(tmp_path / "a.svs", iter([stream]), compression=33003, **options)
+    with openslide.OpenSlide(tmp_path / "a.svs") as oracle:
+        expected = np.asarray(oracle.read_region((0, 0), 0, (512, 512)), int)[..., :3]
+    assert np.abs(whole(s2p.open_slide(tmp_path / "a.svs")) - expected).mean() < 1
 
 
 DARK = (255 - PIXELS) * np.array([0, 0.6, 0.1], np.float32)

@@ -60,6 +60,12 @@ def test_no_tile_under_a_pen_stroke_is_kept(tmp_path, tissue, pen, blend):
     assert coverage.share == pytest.approx(6 / 9, abs=0.03)
 
 
+def test_a_faint_stroke_is_followed_from_the_glass_onto_the_tissue(tmp_path):
+    pixels = on_glass(making.liver(1536, 1536))
+    pixels[700:900, :1400] = pixels[700:900, :1400] * (np.array([140, 180, 235]) / 255)
+    assert examine(tmp_path, pixels)[0] == ALL_NINE - {(1, 1), (2, 1)}
+
+
 def test_a_pale_piece_beside_a_dark_one_is_kept(tmp_path, tissue):
     pixels = on_glass(tissue)
     light = making.liver(512, 1536) / making.GLASS

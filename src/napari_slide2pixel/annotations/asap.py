@@ -15,7 +15,7 @@ from napari_slide2pixel.annotations.regions import (
     line_from_points,
     without,
 )
-from napari_slide2pixel.annotations.xml import hex_colour, number
+from napari_slide2pixel.annotations.xml import hex_colour, named, number
 
 _CLASS_OF_GROUP = {"": UNCLASSIFIED, "None": UNCLASSIFIED, "_0": "Tumor", "_1": "Tumor"}
 _METASTASIS, _NOT_METASTASIS = {"metastasis", "metastases"}, {"negative", "normal"}
@@ -27,7 +27,8 @@ def parse_asap(root: Element) -> list[Region]:
     for element in root.iterfind("Annotations/Annotation"):
         group = element.get("PartOfGroup", "").strip()
         colour = hex_colour(colours.get(group) or element.get("Color"))
-        region = Region(_geometry(element), _CLASS_OF_GROUP.get(group, group), colour)
+        name = _CLASS_OF_GROUP.get(group, group)
+        region = Region(_geometry(element), name, colour, named(element.get("Name"), name))
         groups[group.casefold()].append(region)
 
     def taken(*names: str) -> list[Region]:

@@ -3,6 +3,7 @@
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -28,7 +29,9 @@ def parse_geojson(text: str) -> list[Region]:
     regions = []
     for feature in features:
         geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-        extras = {key: feature[key] for key in ("id", "properties") if feature.get(key)}
+        extras = _without(feature, "type", "geometry") if geometry is not feature else {}
+        if stated := _without(geometry or {}, "type", "coordinates", "geometries"):
+            extras["geometry"] = stated  # such as the plane
         class_name, colour = _classification(extras.get("properties", {}))
         regions += [Region(part, class_name, colour, extras) for part in _geometries(geometry)]
     return regions
@@ -39,15 +42,32 @@ def write_geojson(path: Path, regions: Iterable[Region]) -> None:
     for region in regions:
         if (geometry := _rounded(region)).is_empty:
             continue
-        head = {"type": "Feature", "properties": _properties(region)}
+        head = {"type": "Feature", **_without(region.extras, "id", "geometry")}
+        head["properties"] = _properties(region)
         if isinstance(own := region.extras.get("id"), str) and own not in ids:  # not on a copy
             ids.add(head.setdefault("id", own))
-        features.append(f'{json.dumps(head)[:-1]}, "geometry": {shapely.to_geojson(geometry)}}}')
+        shape = json.loads(shapely.to_geojson(geometry)) | region.extras.get("geometry", {})
+        features.append(json.dumps(head | {"geometry": shape}))
     data = (
         '{"type": "FeatureCollection", "features": [\n' + ",\n".join(features) + "\n]}\n"
     ).encode()
     with atomic(path) as draft:
         draft.write_bytes(gzip.compress(data, 6) if path.suffix.lower() == ".gz" else data)
+
+
+def reshaped(region: Region, geometry: BaseGeometry) -> Region:
+    """Return a region with a new outline, and without what was measured on the old one."""
+    if geometry is region.geometry or geometry == region.geometry:
+        return region
+    extras = _without(region.extras, "nucleusGeometry")
+    for key, stale in (("properties", "measurements"), ("geometry", "isEllipse")):
+        if key in extras:
+            extras[key] = _without(extras[key], stale)
+    return replace(region, geometry=geometry, extras=extras)
+
+
+def _without(parsed: Mapping[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in parsed.items() if key not in keys and value is not None}
 
 
 def _with_arrays(parsed: dict[str, Any]) -> dict[str, Any]:

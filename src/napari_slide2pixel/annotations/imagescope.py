@@ -14,7 +14,7 @@ from napari_slide2pixel.annotations.regions import (
     line_from_points,
     without,
 )
-from napari_slide2pixel.annotations.xml import number
+from napari_slide2pixel.annotations.xml import named, number
 
 _RESULTS_LAYER = "3"
 _FREEHAND, _RECTANGLE, _ELLIPSE, _ARROW, _RULER = "01234"
@@ -29,8 +29,9 @@ def parse_imagescope(root: Element) -> list[Region]:
         outlines: list[Region] = []
         negatives: list[Region] = []
         for element in layer.iterfind("Regions/Region"):
-            name = layer.get("Name", "").strip() or element.get("Text", "").strip()
-            region = Region(_geometry(element), name or f"Layer {position}", (red, green, blue))
+            text = element.get("Text", "").strip()
+            name = layer.get("Name", "").strip() or text or f"Layer {position}"
+            region = Region(_geometry(element), name, (red, green, blue), named(text, name))
             (negatives if element.get("NegativeROA") == "1" else outlines).append(region)
         regions += without(outlines, negatives)
     return regions

@@ -6,7 +6,7 @@ from xml.etree.ElementTree import Element, TreeBuilder
 
 from defusedxml.ElementTree import DefusedXMLParser
 
-from napari_slide2pixel.annotations.regions import Colour
+from napari_slide2pixel.annotations.regions import UNCLASSIFIED, Colour
 
 DEEPEST_NESTING = 64
 
@@ -37,6 +37,13 @@ def number(text: str | None) -> float:
     if text is None:
         raise ValueError("a coordinate is missing")
     return float(text.replace(",", "."))
+
+
+def named(name: str | None, class_name: str) -> dict[str, Any]:
+    """Return a region's extras. With no class, a name would be read back as one."""
+    if not name or class_name in (name, UNCLASSIFIED):
+        return {}
+    return {"properties": {"objectType": "annotation", "name": name}}
 
 
 def hex_colour(text: str | None) -> Colour | None:

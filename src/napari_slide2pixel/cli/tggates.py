@@ -34,5 +34,7 @@ def tggates(
     lesion, healthy, unlabelled = ((built.table["label"] == text).sum() for text in ("1", "0", ""))
     say(f"{out} lists {lesion} slides with {finding}, {healthy} without, {unlabelled} unlabelled.")
     say(f"Unlabelled: {'; '.join([*built.related, 'animals that died or have an empty finding'])}.")
+    if count := built.without_findings:
+        say(f"{count} experiments have no {organ} finding at all. Check that {findings} is whole.")
     if built.absent:
         say(f"{built.absent} slides were not found, and are left out.")

@@ -2,6 +2,7 @@
 
 import copy
 import threading
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 from torch import nn
 
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.encoder import Encoder, normalised
+from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.networks.head import lesion_logit
+from napari_slide2pixel.networks.resnet import folded_copy, normalised
+from napari_slide2pixel.networks.torch_engine import full_precision
 
 LAYER_STEP = 5
 
@@ -21,39 +24,56 @@ def contextual_layers(network: nn.Module) -> list[str]:
 
 
 class Attributor:
-    """Works on its own copy of the networks, so that its hooks never see a tile being scored."""
+    """Works on its own copy of the networks, so that its hooks never see a tile being scored.
+
+    No weight has a gradient, and the backward pass ends at the first chosen layer.
+    """
 
     def __init__(self, encoder: Encoder, head: nn.Module) -> None:
-        self._device = encoder.device
-        network = copy.deepcopy(encoder.network)
-        self._classifier = nn.Sequential(network, copy.deepcopy(head)).to(self._device)
-        self._outputs: list[torch.Tensor] = []
-        self._lock = threading.Lock()
+        self._device, self._lock = encoder.device, threading.Lock()
+        self.batch_size = 1 if self._device.type == "cpu" else 8
+        network = folded_copy(encoder.network, self._device)
+        self._classifier = nn.Sequential(network, copy.deepcopy(head).to(self._device))
+        self._contextual: dict[torch.Size, torch.Tensor] = {}
+        self._evidence = torch.empty(0)
         for name in contextual_layers(network):
-            network.get_submodule(name).register_forward_hook(self._record)
-        network.get_submodule("layer4").register_forward_hook(self._record)
+            network.get_submodule(name).register_forward_hook(self._watch_convolution)
+        network.get_submodule("layer4").register_forward_hook(self._watch_last_stage)
 
-    def _record(self, layer: nn.Module, inputs: object, output: torch.Tensor) -> None:
-        self._outputs.append(output.requires_grad_())
-
-    def attribute(self, pixels: Pixels) -> tuple[float, dict[str, NDArray[np.float32]]]:
-        """Return the tile's lesion logit, and each kind of map at the tile's size."""
-        with self._lock, torch.inference_mode(False), torch.enable_grad():
-            try:
-                logit = lesion_logit(self._classifier(normalised([pixels], self._device)))
-                outputs = self._outputs
-            finally:
-                self._outputs = []
-            gradients = torch.autograd.grad(logit.sum(), outputs)
-
-        def enlarged(maps: torch.Tensor) -> torch.Tensor:
-            return nn.functional.interpolate(maps[None], pixels.shape[:2], mode="bilinear")[0]
-
-        *layers, last = ((a.detach() * g)[0] for a, g in zip(outputs, gradients, strict=True))
-        contextual = torch.zeros((3, *pixels.shape[:2]), device=self._device)
-        for product in layers:
-            contextual += enlarged(
-                torch.stack([product.abs().mean(0), product.mean(0), product.var(0, correction=0)])
+    def attribute(self, tiles: Sequence[Pixels]) -> tuple[list[float], NDArray[np.float32]]:
+        """Return each tile's lesion logit, and its maps (abs, mean, var, evidence) at its size."""
+        with self._lock, torch.inference_mode(False), torch.enable_grad(), full_precision():
+            self._contextual.clear()
+            batch = normalised(torch.from_numpy(np.stack(tiles)).to(self._device))
+            logits = lesion_logit(self._classifier(batch))
+            logits.sum().backward()
+            *contextual, evidence = (
+                nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")
+                for maps in (*self._contextual.values(), self._evidence)
             )
-        maps = torch.cat([contextual, enlarged(last.sum(0, keepdim=True))]).cpu().numpy()
-        return logit.item(), dict(zip(("abs", "mean", "var", "evidence"), maps, strict=True))
+        return logits.tolist(), torch.cat(
+            [torch.stack(contextual).sum(0), evidence], 1
+        ).cpu().numpy()
+
+    def _watch_convolution(self, layer: nn.Module, _: object, output: torch.Tensor) -> None:
+        # Folding added batch norm's shift. Its scale cancels between activation and gradient.
+        activation = output.detach() - layer.get_parameter("bias")[:, None, None]
+
+        def reduce(gradient: torch.Tensor) -> None:
+            product = activation.mul_(gradient)
+            mean, channels = product.mean(1), product.shape[1]
+            absolute = product.abs().mean(1)
+            variance = product.sub_(mean[:, None]).square_().sum(1) / channels
+            maps = torch.stack([absolute, mean, variance], 1)
+            # Enlarging is linear, so layers of one size are added first.
+            self._contextual[maps.shape] = maps + self._contextual.get(maps.shape, 0)
+
+        output.requires_grad_().register_hook(reduce)
+
+    def _watch_last_stage(self, layer: nn.Module, _: object, output: torch.Tensor) -> None:
+        activation = output.detach()
+
+        def reduce(gradient: torch.Tensor) -> None:
+            self._evidence = (activation * gradient).sum(1, keepdim=True)
+
+        output.register_hook(reduce)

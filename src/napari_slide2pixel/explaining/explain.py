@@ -1,12 +1,13 @@
-"""Explaining one tile of a slide."""
+"""Explaining a slide's tiles."""
 
+from collections.abc import Iterable, Iterator
 from weakref import WeakKeyDictionary
 
 from scipy.special import expit
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.attribution import Attributor
-from napari_slide2pixel.explaining.explanation import Explanation, percentile_ranks
+from napari_slide2pixel.explaining.explanation import KINDS, Explanation, percentile_ranks
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.model import Model
 from napari_slide2pixel.slides.slide import Slide
@@ -16,13 +17,26 @@ _attributors: WeakKeyDictionary[Model, Attributor] = WeakKeyDictionary()
 
 def explain_tile(slide: Slide, model: Model, x: int, y: int) -> Explanation:
     """Return all maps of the tile whose top-left corner is at (x, y), in slide pixels."""
-    if not (0 <= x < slide.width and 0 <= y < slide.height):
-        raise Slide2PixelError(
-            f"x={x}, y={y} lies outside {slide.path}, which is {slide.width} x {slide.height} px."
-        )
-    tile = Tile(int(x), int(y), model.card.tile_size_on(slide))
+    return next(explain_tiles(slide, model, [(x, y)]))
+
+
+def explain_tiles(
+    slide: Slide, model: Model, corners: Iterable[tuple[int, int] | Tile]
+) -> Iterator[Explanation]:
+    """Yield an explanation for each corner in turn, computed in batches where that is faster."""
+    size = model.card.tile_size_on(slide)
+    tiles = [Tile(int(corner[0]), int(corner[1]), size) for corner in corners]
+    for x, y, _ in tiles:
+        if not (0 <= x < slide.width and 0 <= y < slide.height):
+            raise Slide2PixelError(
+                f"x={x}, y={y} lies outside {slide.path} ({slide.width} x {slide.height} px)."
+            )
     if model not in _attributors:
         _attributors[model] = Attributor(model.encoder, model.head)
-    logit, maps = _attributors[model].attribute(slide.read_tile(tile, model.card.tile_size))
-    ranks = {kind: percentile_ranks(values) for kind, values in maps.items()}
-    return Explanation(tile, float(expit(logit)), ranks)
+    attributor = _attributors[model]
+    for start in range(0, len(tiles), attributor.batch_size):
+        batch = tiles[start : start + attributor.batch_size]
+        pixels = [slide.read_tile(tile, model.card.tile_size) for tile in batch]
+        for tile, logit, maps in zip(batch, *attributor.attribute(pixels), strict=True):
+            ranks = dict(zip(KINDS, map(percentile_ranks, maps), strict=True))
+            yield Explanation(tile, float(expit(logit)), ranks)

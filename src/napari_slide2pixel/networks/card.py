@@ -12,6 +12,9 @@ from napari_slide2pixel.storage import read_record
 
 CARD_FILE = "model.json"
 
+Calibration = dict[str, tuple[float, float]]
+"""The range of each of the encoder's activations, for running it in 8 bits."""
+
 
 class EncoderCard(BaseModel, frozen=True):
     architecture: Literal["resnet50"] = "resnet50"
@@ -54,6 +57,7 @@ class ModelCard(BaseModel, frozen=True):
     performance: Performance
     studies: list[str]
     slides: list[TrainingSlide]
+    calibration: Calibration | None = None
 
     def tile_size_on(self, slide: Slide) -> int:
         """Return the side of this model's tiles in the slide's level-0 pixels."""

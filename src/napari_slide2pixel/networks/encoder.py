@@ -1,72 +1,94 @@
-"""The frozen ResNet50 that turns a tile into features."""
+"""The frozen network that turns a tile into features, and the engines that can run it."""
 
-import ctypes
-import sys
-from collections.abc import Sequence
+import logging
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import TypeVar
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.torch import load_file
 from torch import nn
 
-from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.errors import CancelledError, Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.networks import int8
+from napari_slide2pixel.networks.card import Calibration
+from napari_slide2pixel.networks.engine import Engine
+from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph
+from napari_slide2pixel.networks.onnx_export import exported
+from napari_slide2pixel.networks.resnet import load_resnet50
+from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
 from napari_slide2pixel.networks.weights import Weights
 
-FEATURES = 2048
-IMAGENET_MEAN = (0.485, 0.456, 0.406)
-IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
+CALIBRATION_TILES = 16
+_GRAPH_RECIPE = 1  # raise it when exporting or quantising gives another graph
 
-Features = NDArray[np.float32]
-"""Of shape (tiles, features)."""
-
-
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-
-
-def normalised(tiles: Sequence[Pixels], device: torch.device) -> torch.Tensor:
-    """Return tiles as a channels-last batch on ImageNet's scale."""
-    batch = torch.from_numpy(np.stack(tiles)).to(device)
-    mean, deviation = torch.tensor((IMAGENET_MEAN, IMAGENET_DEVIATION), device=device)
-    return torch.permute((batch / 255 - mean) / deviation, (0, 3, 1, 2))
+Made = TypeVar("Made")
 
 
 class Encoder:
-    def __init__(self, weights: Weights) -> None:
-        self.weights = weights
-        self.device = best_device()
-        self.network = _resnet50(weights.path).to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.batch_size = 1 if self.device.type == "cpu" else 16
+    """Loads nothing until it is used: scoring from cached features needs no network."""
 
-    def features(self, tiles: Sequence[Pixels]) -> Features:
-        with torch.inference_mode():
-            return np.asarray(self.network(normalised(tiles, self.device)).cpu())
+    def __init__(self, weights: Weights, side: int, device: torch.device) -> None:
+        self.weights, self.side, self.device = weights, side, device
+        self._screen: tuple[Calibration, Engine] | None = None
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return load_resnet50(self.weights.path)
+
+    @cached_property
+    def exact(self) -> Engine:
+        return OnnxEngine(self._graph) if self._graph else TorchEngine(self.network, self.device)
+
+    @property
+    def can_screen(self) -> bool:
+        """Whether this machine has a rough engine that is much faster than the exact one."""
+        if self.device.type == "cpu":
+            return int8.has_fast_int8() and self._graph is not None
+        return self.device.type == "cuda"
+
+    @cached_property
+    def half(self) -> Engine:
+        return TorchEngine(self.network, self.device, torch.float16)
+
+    def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
+        return int8.calibrate(self._graph, tiles) if self._graph else None
+
+    def quantised(self, calibration: Calibration, *, keep: bool) -> Engine | None:
+        """Return None if the calibration does not fit. `keep` caches the graph on disk."""
+        if self._screen and self._screen[0] == calibration:
+            return self._screen[1]
+        if not (graph := self._graph):
+            return None
+
+        def build() -> bytes:
+            return int8.quantised(graph, self.side, calibration)
+
+        key = (_GRAPH_RECIPE, graph.stem, calibration)
+        engine = _or_none(lambda: OnnxEngine(cached_graph(key, build) if keep else build()))
+        self._screen = (calibration, engine) if engine else None
+        return engine
+
+    @cached_property
+    def _graph(self) -> Path | None:
+        if self.device.type != "cpu":
+            return None
+        key = (_GRAPH_RECIPE, self.weights.sha256, self.side)
+        return _or_none(lambda: cached_graph(key, lambda: exported(self.network, self.side)))
 
 
-def _keep_triton_out() -> None:
-    """torchvision imports triton, whose LLVM kills a process that holds Mesa's, as a viewer may."""
-    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
-        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]
+@lru_cache(maxsize=2)
+def encoder_for(weights: Weights, side: int) -> Encoder:
+    """Models that differ only in their heads share one encoder."""
+    return Encoder(weights, side, best_device())
 
 
-def _resnet50(path: Path) -> nn.Module:
-    _keep_triton_out()
-    import torchvision
-
-    with torch.device("meta"):  # so that no weight can stay untrained
-        network: nn.Module = torchvision.models.resnet50()
-    network.fc = nn.Identity()
+def _or_none(make: Callable[[], Made]) -> Made | None:
     try:
-        state = {key: value for key, value in load_file(path).items() if not key.startswith("fc.")}
-        network.load_state_dict(state, assign=True)
-    except (SafetensorError, RuntimeError) as error:
-        raise Slide2PixelError(
-            f"{path} is damaged, or is not a ResNet50 in safetensors format. Download it again."
-        ) from error
-    return network.float().eval().requires_grad_(False)
+        return make()
+    except (Slide2PixelError, CancelledError):
+        raise
+    except Exception as error:  # the exporter and the runtime have no one base class
+        logging.getLogger(__name__).warning("Using a slower engine, after this: %r", error)
+        return None

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file, save
 from torch import nn
 
-from napari_slide2pixel.networks.encoder import Features
+from napari_slide2pixel.networks.engine import Features
 
 HIDDEN_WIDTHS = (2048, 1024)
 

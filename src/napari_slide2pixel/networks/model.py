@@ -8,7 +8,7 @@ from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.card import CARD_FILE, ModelCard, read_card
-from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.encoder import Encoder, encoder_for
 from napari_slide2pixel.networks.head import head_bytes, load_head
 from napari_slide2pixel.networks.weights import hub_weights, local_weights
 from napari_slide2pixel.storage import StrPath, file_digest, write_record
@@ -51,4 +51,4 @@ def load_model(folder: StrPath) -> Model:
             f"{weights.path} does not hold the encoder weights that the model {folder} was trained "
             f"with ({card.encoder.source}). Save the original file as {own_weights}."
         )
-    return Model(folder, card, Encoder(weights), load_head(head_path))
+    return Model(folder, card, encoder_for(weights, card.tile_size), load_head(head_path))

@@ -85,12 +85,13 @@ class ExplainWidget(Panel):
 
         def work(progress: Progress) -> None:
             progress("Loading the model", 0, 0)
-            from napari_slide2pixel.explaining.explain import explain_tile
+            from napari_slide2pixel.explaining.explain import explain_tiles
 
             model = model_in(result.model_folder, result.card.head_sha256)
-            for done, tile in enumerate(wanted):
-                progress("Explaining", done, len(wanted))
-                finished[tile] = explain_tile(result.slide, model, tile.x, tile.y)
+            progress("Explaining", 0, len(wanted))
+            for explanation in explain_tiles(result.slide, model, wanted):
+                finished[explanation.tile] = explanation
+                progress("Explaining", len(finished), len(wanted))
 
         def show_finished(_: None = None) -> None:
             result.explanations.update(finished.copy())
@@ -115,7 +116,9 @@ class ExplainWidget(Panel):
             self.map_box.value, self.threshold_slider.value = session.kind, session.threshold
 
         if result and tile:
-            score = result.score_of[tile]
+            # A screened score is within 0.05; explaining the tile gives its exact one.
+            explained = result.explanations.get(tile)
+            score = explained.score if explained else result.score_of[tile]
             self.headline.say(f"Tile score {score:.2f}: {result.card.verdict(score)}")
             self.hint.say(
                 f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."

@@ -9,10 +9,10 @@ import numpy as np
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
-from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
-from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES, TILES
+from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES, TILES, SlideView
 
 if TYPE_CHECKING:
     from napari_slide2pixel.plugin.session import Session
@@ -48,6 +48,15 @@ class Navigation:
             side = tile.size * view.layer.scale[-1]
             viewer.scene.camera.zoom = 0.75 * min(viewer.canvas.size) / side
             self._session.select(view, tile)
+
+    def in_view(self, view: SlideView) -> Box:
+        viewer = self._session.viewer
+        camera, reach = viewer.scene.camera, np.array(viewer.canvas.size) / 2
+        near, far = (
+            world_to_slide(view.layer, camera.center[-2:] + side * reach / camera.zoom)
+            for side in (-1, 1)
+        )
+        return Box(*np.concatenate([near, far - near]).astype(int).tolist())
 
     def step(self, by: int) -> None:
         """Fly to the next or the previous of the top tiles."""

@@ -126,6 +126,7 @@ class ScoreWidget(Panel):
                 tissue=tissue,
                 progress=progress,
                 on_tile=so_far.__setitem__,
+                in_view=lambda: view.in_view,
             )
             return Result(slide, folder, card, scores)
 
@@ -134,6 +135,7 @@ class ScoreWidget(Panel):
             if not view.is_closed:
                 self.session.set_result(view, result)
 
+        view.in_view = self.session.navigation.in_view(view)
         self.session.set_result(view, None)
         view.is_scoring, self._running = True, (view, size, so_far)
         # A half-coloured slide could pass for a healthy one, so a failed run leaves no trace.
@@ -143,6 +145,7 @@ class ScoreWidget(Panel):
     def _paint_progress(self) -> None:
         if self._running:
             view, size, so_far = self._running
+            view.in_view = self.session.navigation.in_view(view)
             if so_far and not view.is_closed:
                 view.show_scores(size, so_far.copy())
 

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.annotations.frames import Frame, Placement, placement_on
+from napari_slide2pixel.annotations.geojson import reshaped
 from napari_slide2pixel.annotations.read import read_regions
 from napari_slide2pixel.annotations.regions import UNCLASSIFIED, Annotations, Region
 from napari_slide2pixel.plugin.outlines import geometry_of, outline, shown_outlines, with_detail
@@ -129,7 +130,7 @@ def _regions_of(layer: Shapes) -> Iterator[Region]:
         region = source.regions[index]
         colour = region.colour if name == region.class_name else None
         for geometry in _gathered(geometries, region.geometry):
-            yield replace(region, geometry=geometry, class_name=name, colour=colour)
+            yield replace(reshaped(region, geometry), class_name=name, colour=colour)
 
 
 def _part_indices(layer: Shapes, source: ShapesSource | None) -> list[int | None]:

@@ -11,7 +11,7 @@ from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
 from napari_slide2pixel.explaining.explanation import Explanation
-from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.networks.card import ModelCard
 from napari_slide2pixel.plugin import overlays
 from napari_slide2pixel.plugin.placement import grid_transform
@@ -56,6 +56,8 @@ class SlideView:
         self.result: Result | None = None
         self.selected: Tile | None = None
         self.found_tissue: TissueMask | None = None
+        self.in_view: Box | None = None
+        """What the user looks at. Scoring reads it from its own thread."""
         self.is_scoring = self.is_closed = False
         self.overlays: dict[str, Layer] = {}
         self._layers = layers

@@ -52,7 +52,9 @@ class SlideRecord(BaseModel, frozen=True):
 
 
 def package_versions() -> dict[str, str]:
-    return {name: version(name) for name in ("napari-slide2pixel", "torch", "tifffile")}
+    return {
+        name: version(name) for name in ("napari-slide2pixel", "torch", "onnxruntime", "tifffile")
+    }
 
 
 class ResultsFolder:

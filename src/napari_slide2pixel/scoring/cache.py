@@ -16,7 +16,8 @@ from zarr.codecs import Crc32cCodec
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.encoder import FEATURES, Encoder, Features
+from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.engine import FEATURES, Features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import atomic, cache_folder, digest
 
@@ -32,10 +33,12 @@ class CachedFeatures:
 
     @classmethod
     def of(
-        cls, slide: Slide, grid: Sequence[Tile], side: int, encoder: Encoder
+        cls, slide: Slide, grid: Sequence[Tile], encoder: Encoder, screen: object = None
     ) -> "CachedFeatures":
-        key = digest(_RECIPE, slide.content_hash, encoder.weights.sha256, side, grid[0].size)
-        return cls(cache_folder() / "features" / key[:40], np.array(grid, np.int32)[:, :2])
+        """`screen` names a rough engine, whose features are kept apart from the exact ones."""
+        source = (slide.content_hash, encoder.weights.sha256, encoder.side, grid[0].size)
+        folder = cache_folder() / ("features" if screen is None else "screened")
+        return cls(folder / digest(_RECIPE, source, screen)[:40], np.array(grid, np.int32)[:, :2])
 
     def read(self) -> Features:
         """Return the features, with NaN for each tile that is absent or damaged."""

@@ -1,58 +1,108 @@
-"""From a slide's tiles to their features."""
+"""From a slide's tiles to their features, on all cores."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+from numpy.typing import NDArray
 
-from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Pixels, Tile
-from napari_slide2pixel.networks.encoder import Encoder, Features
-from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.engine import Engine, Features
+from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.reading import read_tissue_tile
 
+Rows = NDArray[np.intp]
+"""Places in a slide's grid."""
+
 _SAVE_EVERY = 256
 
 
-def slide_features(
-    slide: Slide,
-    grid: Sequence[Tile],
-    side: int,
-    encoder: Encoder,
-    progress: Progress,
-    on_batch: Callable[[Sequence[Tile], Features], None] = lambda tiles, features: None,
-) -> Features:
-    """Return the tiles' features, from the cache or else computed and put there."""
-    cached = CachedFeatures.of(slide, grid, side, encoder)
-    features = cached.read()
-    absent: list[int] = np.flatnonzero(np.isnan(features[:, 0])).tolist()
-    unsaved: list[int] = []
+@dataclass(frozen=True)
+class Watcher:
+    """Whoever waits for a slide's features."""
 
-    def read_batch(start: int) -> list[Pixels]:
-        rows = absent[start : start + encoder.batch_size]
-        return [read_tissue_tile(slide, grid[row], side) for row in rows]
+    progress: Progress = no_progress
+    on_features: Callable[[list[int], Features], None] = lambda rows, features: None
+    in_view: Callable[[], Box | None] = lambda: None
+    """The part of the slide to do first. It changes the order and nothing else."""
 
-    def save() -> None:
+
+class TileFeatures:
+    """One engine's features of one grid, each taken from the cache or computed when asked for."""
+
+    def __init__(
+        self,
+        slide: Slide,
+        grid: Sequence[Tile],
+        encoder: Encoder,
+        watcher: Watcher,
+        screen: tuple[object, Engine] | None = None,
+    ) -> None:
+        self._slide, self._grid, self._encoder, self._watcher = slide, grid, encoder, watcher
+        self._screen = screen
+        self.cache = CachedFeatures.of(slide, grid, encoder, screen and screen[0])
+        self._values = self.cache.read()
+
+    @property
+    def is_complete(self) -> bool:
+        return not np.isnan(self._values[:, 0]).any()
+
+    def of(self, rows: Rows | None = None, stage: str = "Scoring tiles") -> Features:
+        """Return some rows' features, or all."""
+        wanted = np.arange(len(self._grid)) if rows is None else rows
+        if (absent := wanted[np.isnan(self._values[wanted, 0])]).size:
+            self._watcher.progress("Preparing the network", 0, 0)
+            self._compute(absent, self._screen[1] if self._screen else self._encoder.exact, stage)
+        return self._values if rows is None else self._values[rows]
+
+    def _compute(self, rows: Rows, engine: Engine, stage: str) -> None:
+        def work(batch: list[int]) -> Features:
+            tiles, side = (self._grid[row] for row in batch), self._encoder.side
+            return engine.features([read_tissue_tile(self._slide, tile, side) for tile in tiles])
+
+        waiting, done = self._in_order(rows), 0
+        running: dict[Future[Features], list[int]] = {}
+        unsaved: list[int] = []
+        pool = ThreadPoolExecutor(engine.workers, "slide2pixel tiles")
+        try:
+            while done < len(rows):
+                self._watcher.progress(stage, done, len(rows))
+                # One batch more than there are workers, so that none waits for this thread.
+                while len(running) <= engine.workers and (
+                    batch := list(islice(waiting, engine.batch_size))
+                ):
+                    running[pool.submit(work, batch)] = batch
+                for future in wait(running, return_when=FIRST_COMPLETED).done:
+                    batch = running.pop(future)
+                    self._values[batch] = future.result()
+                    unsaved += batch
+                    done += len(batch)
+                    self._watcher.on_features(batch, self._values[batch])
+                if len(unsaved) >= _SAVE_EVERY:
+                    self._save(unsaved)
+        finally:
+            pool.shutdown(cancel_futures=True)
+            self._save(unsaved)
+
+    def _save(self, unsaved: list[int]) -> None:
         rows, unsaved[:] = unsaved[:], []
         if rows:
-            cached.add(rows, features[rows])
+            self.cache.add(rows, self._values[rows])
 
-    try:
-        with ThreadPoolExecutor(1) as reader:
-            ahead = reader.submit(read_batch, 0)
-            for start in range(0, len(absent), encoder.batch_size):
-                progress("Reading tiles", start, len(absent))
-                rows = absent[start : start + encoder.batch_size]
-                pixels, ahead = ahead.result(), reader.submit(read_batch, start + len(rows))
-                features[rows] = encoder.features(pixels)
-                if not np.isfinite(features[rows]).all():
-                    raise Slide2PixelError(f"The weights {encoder.weights.path} give no numbers.")
-                unsaved += rows
-                on_batch([grid[row] for row in rows], features[rows])
-                if len(unsaved) >= _SAVE_EVERY:
-                    save()
-    finally:
-        save()
-    return features
+    def _in_order(self, rows: Rows) -> Iterator[int]:
+        """Yield each row once, those in view first, even as the view moves."""
+        left, view = dict.fromkeys(rows.tolist()), None
+        queue = deque(left)
+        while left:
+            if (now := self._watcher.in_view()) and now != view:
+                seen, view = {row for row in left if self._grid[row].box.meets(now)}, now
+                queue = deque(sorted(left, key=seen.__contains__, reverse=True))
+            row = queue.popleft()
+            del left[row]
+            yield row

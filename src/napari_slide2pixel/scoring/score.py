@@ -1,21 +1,28 @@
 """Scoring one slide."""
 
+import time
 from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.special import expit
 
 from napari_slide2pixel.annotations.regions import Annotations
-from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.encoder import Features
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.networks.encoder import CALIBRATION_TILES
+from napari_slide2pixel.networks.engine import Engine, Features
 from napari_slide2pixel.networks.head import tile_logits
 from napari_slide2pixel.networks.model import Model
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.scoring.features import slide_features
+from napari_slide2pixel.scoring import screening
+from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import coverage_of, tissue_tiles
-from napari_slide2pixel.tissue.mask import TissueMask, find_tissue
+from napari_slide2pixel.tissue.mask import TissueMask
+
+_REPORT_EVERY_SECONDS = 1.0  # the head costs little more for many tiles than for one
 
 
 def score_slide(
@@ -27,21 +34,69 @@ def score_slide(
     tissue: TissueMask | None = None,
     progress: Progress = no_progress,
     on_tile: Callable[[Tile, float], None] | None = None,
+    in_view: Callable[[], Box | None] = lambda: None,
 ) -> Scores:
     """Score every tissue tile, or those that touch `region`.
 
-    `tissue` takes the place of the mask that would be found. `on_tile` is given each score as
-    soon as it is computed.
+    Unless `exact` is set, tiles are screened first where that is faster. `tissue` takes the place
+    of the mask that would be found. `on_tile` is given provisional scores as the work goes on,
+    and tiles in the box that `in_view` returns come first.
     """
     size = model.card.tile_size_on(slide)
-    tissue = tissue or find_tissue(slide, progress=progress)
+    tissue = tissue or cached_tissue(slide, progress)
     grid = tissue_tiles(slide, tissue, size, model.card.tissue_rule.min_tissue, region)
     coverage = coverage_of(tissue, grid, limited=region is not None)
+    report = _reporter(model, grid, on_tile) if on_tile else Watcher.on_features
+    watcher = Watcher(progress, report, in_view)
 
-    def report(tiles: Sequence[Tile], features: Features) -> None:
-        if on_tile:
-            for tile, score in zip(tiles, expit(tile_logits(model.head, features)), strict=True):
-                on_tile(tile, float(score))
+    precise = TileFeatures(slide, grid, model.encoder, watcher)
+    worth_it = not (exact or precise.is_complete) and len(grid) >= screening.FEWEST_TILES
+    if worth_it and (screen := _screen(slide, grid, model, progress)):
+        rough = TileFeatures(slide, grid, model.encoder, watcher, screen)
+        logits, is_exact = screening.screen_and_confirm(
+            len(grid),
+            lambda rows: tile_logits(model.head, rough.of(rows, "Screening tiles")),
+            lambda rows: tile_logits(model.head, precise.of(rows, "Confirming tiles")),
+        )
+    else:
+        logits, is_exact = tile_logits(model.head, precise.of()), np.ones(len(grid), bool)
+    if not np.isfinite(logits).all():
+        raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
+    return Scores(grid, logits, is_exact, coverage)
 
-    features = slide_features(slide, grid, model.card.tile_size, model.encoder, progress, report)
-    return Scores(grid, tile_logits(model.head, features), np.ones(len(grid), bool), coverage)
+
+def _screen(
+    slide: Slide, grid: Sequence[Tile], model: Model, progress: Progress
+) -> tuple[object, Engine] | None:
+    """Return a rough engine, with what sets it apart from others; None if there is none."""
+    progress("Preparing the network", 0, 0)
+    encoder, stored = model.encoder, model.card.calibration
+    if not encoder.can_screen:
+        return None
+    if encoder.device.type == "cuda":
+        return "half", encoder.half
+    if stored and (engine := encoder.quantised(stored, keep=True)):
+        return stored, engine
+    rows = np.random.default_rng(0).permutation(len(grid))[:CALIBRATION_TILES]
+    own = encoder.calibrate(slide.read_tile(grid[row], encoder.side) for row in rows)
+    engine = encoder.quantised(own, keep=False) if own else None
+    return (own, engine) if engine else None
+
+
+def _reporter(
+    model: Model, grid: Sequence[Tile], on_tile: Callable[[Tile, float], None]
+) -> Callable[[list[int], Features], None]:
+    unreported: dict[int, Features] = {}
+    due = 0.0
+
+    def report(rows: list[int], features: Features) -> None:
+        nonlocal due
+        unreported.update(zip(rows, features, strict=True))
+        if time.monotonic() >= due:
+            scores = expit(tile_logits(model.head, np.stack(list(unreported.values()))))
+            for row, score in zip(unreported, scores.tolist(), strict=True):
+                on_tile(grid[row], score if np.isfinite(score) else 1.0)
+            unreported.clear()
+            due = time.monotonic() + _REPORT_EVERY_SECONDS
+
+    return report

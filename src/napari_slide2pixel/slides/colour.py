@@ -13,7 +13,7 @@ Samples = NDArray[Any]
 
 def white_of(samples: Samples) -> float:
     """Return the value of full light. Cameras put 10, 12 or 14 bits into 16-bit files."""
-    brightest = float(np.nan_to_num(samples[..., :3]).max(initial=0))
+    brightest = float(np.percentile(np.nan_to_num(samples[..., :3]), 99.9))  # not a hot pixel
     if samples.dtype.kind == "f" and brightest <= 1.5:
         return 1.0
     return float(2 ** max(8, int(brightest).bit_length()) - 1)

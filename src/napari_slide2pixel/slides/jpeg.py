@@ -1,6 +1,27 @@
-"""Decoders paint over a damaged JPEG stream with grey. A slide must not be scored that way."""
+"""JPEG and JPEG 2000. Their decoders paint over damage, and a slide must not be scored that way."""
 
+import imagecodecs
+import numpy as np
 import simplejpeg
+from PIL import Image
+
+from napari_slide2pixel.slides.colour import Samples
+
+_START, _CODING_STYLE, _END = b"\xff\x4f", b"\xff\x52", b"\xff\xd9"
+
+
+def decode_jpeg_2000(data: bytes, *, ycbcr: bool) -> Samples:
+    """`ycbcr` is what the TIFF tags say, as a bare stream does not state its colour space."""
+    if _END not in data:
+        raise ValueError("their end is lost")
+    samples = np.atleast_3d(imagecodecs.jpeg2k_decode(data))
+    if ycbcr and data.startswith(_START) and samples.shape[-1] == 3 and samples.dtype == np.uint8:
+        # The decoder has converted a stream with thinned chroma, or with a transform of its own.
+        is_thinned, has_transform = data[46:48] != b"\1\1", data[data.index(_CODING_STYLE, 51) + 8]
+        if not (is_thinned or has_transform):
+            picture = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
+            return np.asarray(picture.convert("RGB"))
+    return samples
 
 
 def require_sound_jpeg(data: bytes, tables: bytes | None = None) -> None:

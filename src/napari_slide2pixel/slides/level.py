@@ -3,13 +3,16 @@
 import itertools
 import threading
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 from cachetools import LRUCache
+from numpy.typing import DTypeLike
+from PIL import Image
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Pixels, ceil_div
+from napari_slide2pixel.geometry import Box, Pixels, ceil_div
 from napari_slide2pixel.slides.colour import Samples, as_rgb, white_of
 
 WHITE = 255
@@ -81,15 +84,42 @@ class StoredLevel(Level):
         _require_within_limits(path, size, block, pixel_bytes)
         super().__init__(*size, *block)
         self.path, self.alpha, self.white = path, alpha, float(WHITE)
+        self.finer: StoredLevel | None = None
 
     @abstractmethod
-    def samples(self, column: int, row: int) -> Samples | None:
-        """Return a block as it is stored, or None where nothing was scanned."""
+    def samples(self, column: int, row: int) -> Samples:
+        """Return a block as it is stored."""
+
+    def is_stored(self, column: int, row: int) -> bool:
+        return True
 
     def decode(self, column: int, row: int) -> Pixels:
-        if (samples := self._checked_samples(column, row)) is None:
-            return np.broadcast_to(np.uint8(WHITE), (self.block_height, self.block_width, 3))
-        return as_rgb(samples, self.white, alpha=self.alpha)
+        size = self.block_width, self.block_height
+        if self.is_stored(column, row):
+            return as_rgb(self._checked_samples(column, row), self.white, alpha=self.alpha)
+        # Left white, a block lost from an overview would hide the tissue under it.
+        if self.finer and self.finer._has_pixels(under := self._under(column, row, self.finer)):
+            return np.asarray(
+                Image.fromarray(self.finer.read(*under)).resize(size, Image.Resampling.BOX)
+            )
+        return np.broadcast_to(np.uint8(WHITE), (*size[::-1], 3))
+
+    def _under(self, column: int, row: int, finer: Level) -> Box:
+        width = self.block_width * finer.width / self.width
+        height = self.block_height * finer.height / self.height
+        return Box(*map(round, (column * width, row * height, width, height)))
+
+    def _has_pixels(self, box: Box) -> bool:
+        rows = _spans(box.y, box.height, self.height, self.block_height)
+        columns = _spans(box.x, box.width, self.width, self.block_width)
+        return any(
+            self.is_stored(c, r) for (r, *_), (c, *_) in itertools.product(rows, columns)
+        ) or (
+            self.finer is not None
+            and self.finer._has_pixels(
+                Box(*(round(n * self.finer.width / self.width) for n in box))
+            )
+        )
 
     def measure_white(self) -> float:
         """Return the value of full light, from blocks spread over the level."""
@@ -98,15 +128,15 @@ class StoredLevel(Level):
             set(((np.arange(count) + 0.5) * ceil_div(side, block) / count).astype(int).tolist())
             for side, block in ((self.width, self.block_width), (self.height, self.block_height))
         )
-        blocks = (self._checked_samples(*place) for place in itertools.product(columns, rows))
-        return max((white_of(block) for block in blocks if block is not None), default=2**16 - 1)
+        places = [place for place in itertools.product(columns, rows) if self.is_stored(*place)]
+        return max((white_of(self._checked_samples(*place)) for place in places), default=2**16 - 1)
 
-    def _checked_samples(self, column: int, row: int) -> Samples | None:
+    def _checked_samples(self, column: int, row: int) -> Samples:
         x, y = column * self.block_width, row * self.block_height
         try:
             samples = self.samples(column, row)
             needed = min(self.block_height, self.height - y), min(self.block_width, self.width - x)
-            if samples is not None and np.less(samples.shape[:2], needed).any():
+            if np.less(samples.shape[:2], needed).any():
                 raise ValueError("they are too few")
         except MemoryError:
             raise
@@ -118,11 +148,12 @@ class StoredLevel(Level):
         return samples
 
 
-def share_white(levels: list[StoredLevel]) -> None:
-    """Give all levels of a slide with over 8 bits one scale."""
-    white = levels[-1].measure_white()
-    for level in levels:
-        level.white = white
+def linked(levels: Sequence[StoredLevel], dtype: DTypeLike) -> list[Level]:
+    """Tell each level of the next finer one, and give samples of over 8 bits one scale."""
+    white = WHITE if dtype == np.uint8 else levels[-1].measure_white()
+    for finer, level in zip((None, *levels), levels, strict=False):
+        level.white, level.finer = white, finer
+    return list(levels)
 
 
 def _require_within_limits(

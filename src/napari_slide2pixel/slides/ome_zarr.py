@@ -1,5 +1,6 @@
 """OME-Zarr 0.4 and 0.5, also as bioformats2raw lays it out."""
 
+import itertools
 import math
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ import zarr
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.slides.colour import Samples, channel_fault
-from napari_slide2pixel.slides.level import BLOCK, StoredLevel, share_white
+from napari_slide2pixel.slides.level import BLOCK, StoredLevel, linked
 from napari_slide2pixel.slides.pixel_size import in_microns
 from napari_slide2pixel.slides.scan import Scan, several_scans_fault
 
@@ -25,16 +26,41 @@ class ZarrLevel(StoredLevel):
         size = self.sizes["x"], self.sizes["y"]
         super().__init__(path, size, (across, down), depth, alpha=alpha)
 
+    def is_stored(self, column: int, row: int) -> bool:
+        if self.sizes.get("c") != 3:  # fluorescence is black where nothing is stored
+            return True
+        sides = self._array.shards or self._array.chunks
+        spans = [
+            range(part.start // side, ceil_div(min(part.stop, size), side))
+            for part, side, size in zip(
+                self._place(column, row), sides, self._array.shape, strict=True
+            )
+        ]
+        keys = map(self._array.metadata.encode_chunk_key, itertools.product(*spans))
+        return any((self.path / self._array.path / key).exists() for key in keys)
+
     def samples(self, column: int, row: int) -> Samples:
-        place = {
+        order = [self._axes.index(axis) for axis in "yxc" if axis in self._axes]
+        block = np.moveaxis(
+            np.asarray(self._array[self._place(column, row)]), order, range(len(order))
+        )
+        block = block.reshape(*block.shape[:2], -1)
+        # zarr reads a lost chunk as its fill value, and each channel may have its own chunks.
+        means = np.abs(block[::8, ::8].mean(axis=(0, 1)) - (self._array.fill_value or 0))
+        present = means[means > 0]
+        if len(means) == 3 and 0 < len(present) < 3 and present.min() > self.white / 3:
+            raise ValueError("one of their colours is missing")
+        return block
+
+    def _place(self, column: int, row: int) -> tuple[slice, ...]:
+        middle = self.sizes.get("z", 0) // 2
+        parts = {
             "x": slice(column * self.block_width, (column + 1) * self.block_width),
             "y": slice(row * self.block_height, (row + 1) * self.block_height),
-            "c": slice(4 if self.alpha else 3),
+            "c": slice(0, 4 if self.alpha else 3),
+            "z": slice(middle, middle + 1),
         }
-        middle = {"z": self.sizes.get("z", 0) // 2}
-        block = self._array[tuple(place.get(axis, middle.get(axis, 0)) for axis in self._axes)]
-        kept = [axis for axis in self._axes if axis in place]
-        return np.atleast_3d(np.transpose(block, [kept.index(a) for a in "yxc" if a in kept]))
+        return tuple(parts.get(axis, slice(0, 1)) for axis in self._axes)
 
 
 def open_zarr(path: Path) -> Scan:
@@ -72,8 +98,6 @@ def _scan(path: Path) -> Scan:
     labels = [each.get("label") for each in _metadata(group).get("omero", {}).get("channels", [])]
     alpha = len(labels) == 4 and str(labels[3]).lower() in ("a", "alpha")
     levels = [ZarrLevel(path, array, axes, alpha) for array in arrays]
-    if arrays[0].dtype != np.uint8:
-        share_white([*levels])
 
     x, sizes = axes.index("x"), levels[0].sizes
     steps = [
@@ -87,7 +111,7 @@ def _scan(path: Path) -> Scan:
     finest = path / arrays[0].path
     return Scan(
         "OME-Zarr",
-        [*levels],
+        linked(levels, arrays[0].dtype),
         mpp,
         lambda: sorted(file for file in finest.rglob("*") if file.is_file()),
         several_scans_fault(scans) or channel_fault(sizes.get("c", 1) - alpha),

@@ -14,6 +14,7 @@ _UNITS = {
         "\N{GREEK SMALL LETTER MU}m",
         "\\u00B5m",
         "micron",
+        "microns",
         "micrometer",
     ),
     1e3: ("mm", "millimeter"),
@@ -36,6 +37,11 @@ def parse_mpp(text: str, where: str) -> float | None:
         raise Slide2PixelError(
             f"{text!r} in {where} is not a number. Give µm per pixel, such as 0.5."
         ) from None
+
+
+def if_square(across: float | None, down: float | None) -> float | None:
+    """Return a pixel's width, unless its height is so different that tiles would be distorted."""
+    return None if across and down and abs(down / across - 1) > AS_SCANNED_WITHIN else across
 
 
 def in_microns(length: float, unit: str | None) -> float | None:

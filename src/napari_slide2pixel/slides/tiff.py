@@ -11,10 +11,10 @@ from tifffile import COMPRESSION, PHOTOMETRIC
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.colour import channel_fault
-from napari_slide2pixel.slides.level import share_white
-from napari_slide2pixel.slides.pixel_size import in_microns
+from napari_slide2pixel.slides.level import linked
+from napari_slide2pixel.slides.pixel_size import if_square, in_microns
 from napari_slide2pixel.slides.scan import Scan, several_scans_fault
-from napari_slide2pixel.slides.tiff_level import Page, TiffLevel, truncated
+from napari_slide2pixel.slides.tiff_level import JPEG_2000, Page, TiffLevel, truncated
 
 _NOT_A_SCAN = re.compile(r"(label|macro|thumbnail|overview|map)( image)?", re.IGNORECASE)
 _RESOLUTION_UNITS = {2: "inch", 3: "cm", 4: "mm", 5: "um"}
@@ -47,8 +47,6 @@ def _scan(path: Path, tiff: tifffile.TiffFile) -> Scan:
     if page.dtype is None or not _is_rgb_or_grey(page):
         raise Slide2PixelError(f"{path} holds neither RGB nor grey pixels. Save it as RGB.")
     levels = [TiffLevel(path, _channel_pages(level)) for level in main.levels]
-    if page.dtype != np.uint8:
-        share_white([*levels])
     planes = dict(zip(main.axes, main.shape, strict=True))
     scans = sum(series is main or _is_another_scan(series, main) for series in images)
     scans *= math.prod(size for axis, size in planes.items() if axis not in "ZCYXS")
@@ -56,7 +54,7 @@ def _scan(path: Path, tiff: tifffile.TiffFile) -> Scan:
     unscorable = several_scans_fault(scans) or channel_fault(channels)
     name = "Aperio SVS" if tiff.is_svs else "OME-TIFF" if tiff.is_ome else "TIFF"
     mpp, files = _pixel_size(tiff, main), levels[0].files
-    return Scan(name, [*levels], mpp, lambda: files, unscorable)
+    return Scan(name, linked(levels, page.dtype), mpp, lambda: files, unscorable)
 
 
 def _is_cut_short(tiff: tifffile.TiffFile) -> bool:
@@ -72,9 +70,8 @@ def _is_cut_short(tiff: tifffile.TiffFile) -> bool:
 
 
 def _is_rgb_or_grey(page: tifffile.TiffPage) -> bool:
-    codecs = (COMPRESSION.JPEG, COMPRESSION.JPEG2000, COMPRESSION.APERIO_JP2000_YCBC)
     if page.photometric == PHOTOMETRIC.YCBCR:
-        return page.compression in codecs  # which decode to RGB
+        return page.compression in (COMPRESSION.JPEG, *JPEG_2000)  # which decode to RGB
     return page.photometric <= PHOTOMETRIC.PALETTE
 
 
@@ -113,7 +110,11 @@ def _pixel_size(tiff: tifffile.TiffFile, main: tifffile.TiffPageSeries) -> float
     if main.kind == "ome" and tiff.ome_metadata:
         images = tifffile.xml2dict(tiff.ome_metadata)["OME"]["Image"]
         pixels = (images[tiff.series.index(main)] if isinstance(images, list) else images)["Pixels"]
-        if size := pixels.get("PhysicalSizeX"):
-            return in_microns(float(size), pixels.get("PhysicalSizeXUnit", "um"))
+        if pixels.get("PhysicalSizeX"):
+            across, down = (
+                in_microns(float(pixels.get(key, 0)), pixels.get(f"{key}Unit", "um"))
+                for key in ("PhysicalSizeX", "PhysicalSizeY")
+            )
+            return if_square(across, down)
     unit = _RESOLUTION_UNITS.get(page.resolutionunit) or (tiff.imagej_metadata or {}).get("unit")
-    return in_microns(1 / page.resolution[0], unit) if page.resolution[0] else None
+    return if_square(*(in_microns(1 / count, unit) if count else None for count in page.resolution))

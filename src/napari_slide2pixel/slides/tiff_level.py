@@ -12,11 +12,16 @@ from tifffile import COMPRESSION, EXTRASAMPLE, PHOTOMETRIC
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.slides.colour import Samples
-from napari_slide2pixel.slides.jpeg import require_sound_jpeg
+from napari_slide2pixel.slides.jpeg import decode_jpeg_2000, require_sound_jpeg
 from napari_slide2pixel.slides.level import BLOCK, StoredLevel
 
 Page = tifffile.TiffPage | tifffile.TiffFrame
-_JPEG_2000_END = b"\xff\xd9"
+JPEG_2000 = (
+    COMPRESSION.JPEG2000,
+    COMPRESSION.APERIO_JP2000_YCBC,
+    COMPRESSION.JPEG_2000_LOSSY,
+    COMPRESSION.APERIO_JP2000_RGB,
+)
 
 
 @dataclass(frozen=True)
@@ -54,17 +59,24 @@ class TiffLevel(StoredLevel):
         if self._raw:
             block = (size[0], max(1, BLOCK**2 // size[0]))
         colours = 3 if first.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
-        alpha = first.samplesperpixel == colours + 1 and (
-            colours == 3 or EXTRASAMPLE.UNSPECIFIED not in first.extrasamples
-        )
+        has_extra = first.samplesperpixel == colours + 1
+        alpha = has_extra and EXTRASAMPLE.UNSPECIFIED not in first.extrasamples
         pixel_bytes = first.samplesperpixel * len(pages) * first.dtype.itemsize
         super().__init__(path, size, block, pixel_bytes, alpha=alpha)
 
         self._palette = first.colormap if first.photometric == PHOTOMETRIC.PALETTE else None
-        self.channels = first.samplesperpixel * len(pages) - alpha if self._palette is None else 3
+        self.channels = (
+            3
+            if colours == 3 or self._palette is not None
+            else first.samplesperpixel * len(pages) - alpha
+        )
         self._decode, self._tables = first.decode, first.jpegtables
         self._is_jpeg = first.compression == COMPRESSION.JPEG
-        self._is_jpeg_2000 = first.compression in (33003, 33004, 33005, 34712)
+        self._is_jpeg_2000 = first.compression in JPEG_2000
+        self._ycbcr = (
+            first.compression == COMPRESSION.APERIO_JP2000_YCBC
+            or first.photometric == PHOTOMETRIC.YCBCR
+        )
         self._dtype = first.dtype.newbyteorder(first.parent.byteorder)
         separate, *_, self._interleaved = first.shaped
         self._planes = []
@@ -82,14 +94,16 @@ class TiffLevel(StoredLevel):
     def files(self) -> list[Path]:
         return list(dict.fromkeys(plane.path for plane in self._planes))
 
-    def samples(self, column: int, row: int) -> Samples | None:
+    def is_stored(self, column: int, row: int) -> bool:
+        index = row * ceil_div(self.width, self.block_width) + column
+        return self._raw or any(plane.lengths[index] for plane in self._planes)
+
+    def samples(self, column: int, row: int) -> Samples:
         index = row * ceil_div(self.width, self.block_width) + column
         if self._raw:
             parts = [self._rows(plane, row * self.block_height) for plane in self._planes]
-        elif any(plane.lengths[index] for plane in self._planes):
-            parts = [self._segment(plane, index) for plane in self._planes]
         else:
-            return None
+            parts = [self._segment(plane, index) for plane in self._planes]
         if self._palette is not None:
             return np.asarray(self._palette.T >> 8, np.uint8)[parts[0][..., 0]]
         return parts[0] if len(parts) == 1 else np.concatenate(parts, axis=-1)
@@ -98,8 +112,8 @@ class TiffLevel(StoredLevel):
         data = plane.read(plane.offsets[index], plane.lengths[index])
         if self._is_jpeg:
             require_sound_jpeg(data, self._tables)
-        elif self._is_jpeg_2000 and _JPEG_2000_END not in data:
-            raise ValueError("their end is lost")  # the decoder would not notice
+        elif self._is_jpeg_2000:
+            return decode_jpeg_2000(data, ycbcr=self._ycbcr)
         return np.asarray(self._decode(data, index, jpegtables=self._tables)[0]).squeeze(0)
 
     def _rows(self, plane: _Plane, top: int) -> Samples:

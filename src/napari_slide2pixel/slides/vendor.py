@@ -12,6 +12,7 @@ from napari_slide2pixel.geometry import Box
 from napari_slide2pixel.slides.colour import Samples
 from napari_slide2pixel.slides.dicom import series_files
 from napari_slide2pixel.slides.level import BLOCK, StoredLevel
+from napari_slide2pixel.slides.pixel_size import if_square
 from napari_slide2pixel.slides.scan import Scan, Stage
 
 FORMATS = {
@@ -79,7 +80,7 @@ def open_vendor(path: Path) -> Scan:
     return Scan(
         FORMATS.get(vendor, vendor),
         [VendorLevel(path, size, index) for index, size in enumerate(handle.level_dimensions)],
-        mpp[0] if mpp else None,
+        if_square(mpp[0], mpp[-1]) if mpp else None,
         partial(_files, path, vendor),
         bounds=Box(*map(int, bounds)) if len(bounds) == 4 else None,
         stage=stage,

@@ -16,7 +16,7 @@ from napari_slide2pixel.networks.card import (
     Performance,
     TissueRule,
 )
-from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.encoder import encoder_for
 from napari_slide2pixel.networks.head import head_bytes
 from napari_slide2pixel.networks.model import ENCODER_FILE, HEAD_FILE, Model
 from napari_slide2pixel.networks.weights import DEFAULT_WEIGHTS, hub_weights, local_weights
@@ -62,12 +62,12 @@ def train_model(
     entries = read_manifest(manifest)
     held = [hold_out] if isinstance(hold_out, str) else hold_out
     labelled = select_labelled(entries, held, positive)
-    encoder = Encoder(
-        local_weights(Path(weights))
-        if weights
-        else hub_weights(DEFAULT_WEIGHTS, "give it with --weights")
-    )
-    data = build_training_set(labelled, encoder, tile_size, mpp, progress)
+    advice = "give it with --weights"
+    found = local_weights(Path(weights)) if weights else hub_weights(DEFAULT_WEIGHTS, advice)
+    encoder = encoder_for(found, tile_size)
+    progress("Preparing the network", 0, 0)
+    encoder.exact  # noqa: B018, so that bad weights are not blamed on each slide in turn
+    data = build_training_set(labelled, encoder, mpp, progress)
     studies = [slide.study for slide in data.slides]
     split = split_slides(data.bags.labels, studies, data.animals, seed)
 
@@ -111,6 +111,7 @@ def train_model(
         ),
         studies=sorted(set(studies) - {""}),
         slides=data.slides,
+        calibration=encoder.calibrate(data.calibration_tiles) if data.calibration_tiles else None,
     )
     predictions = tested.assign(
         slide=[data.slides[index].name for index in tested.index],

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.manifest import (
     Entry,
     doubled_slides,
@@ -16,15 +17,14 @@ from napari_slide2pixel.manifest import (
     missing_slides,
 )
 from napari_slide2pixel.networks.card import TrainingSlide
-from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.encoder import CALIBRATION_TILES, Encoder
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.names import unique_names
-from napari_slide2pixel.scoring.cache import CachedFeatures
-from napari_slide2pixel.scoring.features import slide_features
+from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
 from napari_slide2pixel.tables import folded
+from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import find_tissue
 from napari_slide2pixel.training.bags import Bags
 from napari_slide2pixel.training.splits import require_both_classes
 
@@ -38,6 +38,7 @@ class TrainingSet:
     animals: list[str]
     mpp: float
     left_out: list[str]
+    calibration_tiles: list[Pixels]
 
     def copies(self) -> list[str]:
         """Return a note if files of the same content could reach both training and test."""
@@ -75,7 +76,7 @@ def select_labelled(
 
 
 def build_training_set(
-    labelled: Labelled, encoder: Encoder, side: int, mpp: float | None, progress: Progress
+    labelled: Labelled, encoder: Encoder, mpp: float | None, progress: Progress
 ) -> TrainingSet:
     """Put every slide's features in the cache. A slide that cannot be read is left out."""
     left_out, readable, sizes = [], [], []
@@ -90,18 +91,23 @@ def build_training_set(
 
     model_mpp = statistics.median_low(sizes)
     names = unique_names((entry.path for entry, _ in readable), {})
-    items, slides, animals = [], [], []
+    items, slides, animals, sample = [], [], [], []
     for done, (entry, label) in enumerate(readable):
         progress("Slides", done, len(readable))
         try:
             slide = entry.open(mpp)
-            size = tile_size_on_slide(str(slide.path), slide.require_mpp(), model_mpp, side)
-            grid = tissue_tiles(slide, find_tissue(slide, progress=progress), size)
-            slide_features(slide, grid, side, encoder, progress)
+            size = tile_size_on_slide(str(slide.path), slide.require_mpp(), model_mpp, encoder.side)
+            grid = tissue_tiles(slide, cached_tissue(slide, progress), size)
+            features = TileFeatures(slide, grid, encoder, Watcher(progress))
+            features.of(stage="Reading tiles")
+            # Each slide gives its share of the calibration's tiles, whatever their number.
+            share = np.diff(np.array([done, done + 1]) * CALIBRATION_TILES // len(readable))[0]
+            rows = np.random.default_rng(done).permutation(len(grid))[:share]
+            sample += [slide.read_tile(grid[row], encoder.side) for row in rows]
         except Slide2PixelError as error:
             left_out.append(str(error))
             continue
-        items.append(CachedFeatures.of(slide, grid, side, encoder))
+        items.append(features.cache)
         animals.append(folded(entry.columns.get("animal", "")))
         name, content = names[entry.path], slide.content_hash
         slides.append(
@@ -111,7 +117,7 @@ def build_training_set(
     labels = [slide.label for slide in slides]
     _require_enough(labels, left_out)
     return TrainingSet(
-        Bags(items, np.array(labels, np.int64)), slides, animals, model_mpp, left_out
+        Bags(items, np.array(labels, np.int64)), slides, animals, model_mpp, left_out, sample
     )
 
 

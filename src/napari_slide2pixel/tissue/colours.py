@@ -21,7 +21,8 @@ class Hint(IntFlag):
     """No mix of haematoxylin and eosin has this colour."""
     MAYBE_PEN = 4
     """Far bluer or darker than this slide's tissue, but a colour that tissue can have."""
-    GREY = 8
+    FADED_PEN = 8
+    """Dark grey or light blue: pen, unless it has the texture of tissue."""
 
 
 def is_dark_field(overview: Pixels) -> bool:
@@ -42,7 +43,7 @@ def glass_colour(overview: Pixels) -> Colour:
     stride = max(side, round((overview[..., 0].size / 2**13) ** 0.5))
     patches = sliding_window_view(overview, (side, side), (0, 1))[::stride, ::stride]
     patches = patches.reshape(-1, 3, side * side)
-    even = patches[np.ptp(patches, axis=-1).max(axis=-1) <= 4].mean(axis=-1, dtype=np.float32)
+    even = patches[np.ptp(patches, axis=-1).max(axis=-1) <= 6].mean(axis=-1, dtype=np.float32)
     darkest, is_pink = even.min(axis=-1), even.argmin(axis=-1) == 1
     # Pure white is a scanner's filler, which can lie beside tinted glass.
     is_glass = (darkest > 140) & (darkest < 253) & (np.ptp(even, -1) < np.where(is_pink, 32, 60))
@@ -67,11 +68,12 @@ def colour_hints(overview: Pixels) -> Hints:
         light = _transmitted(band[absorbs], glass)
         red, green, brightest = light[0], light[1], light.max(axis=0)
         bluer = (red < 0.7 * usual_red) & (red < green**0.65)
+        grey = (brightest < 0.6) & (brightest - light.min(axis=0) < 0.05)
         hints[top : top + 128][absorbs] = (
             _is_stained(light) * np.uint8(Hint.STAIN)
             | _is_pen(light) * np.uint8(Hint.PEN)
             | (bluer | (brightest < 0.6 * usual_brightest)) * np.uint8(Hint.MAYBE_PEN)
-            | ((brightest < 0.6) & (brightest - light.min(axis=0) < 0.05)) * np.uint8(Hint.GREY)
+            | (grey | ((red < 0.88 * green) & (green < 0.9))) * np.uint8(Hint.FADED_PEN)
         )
     return hints
 

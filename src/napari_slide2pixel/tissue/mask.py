@@ -97,10 +97,10 @@ def _tissue_and_ink(hints: Hints, overview: Pixels, microns: float) -> tuple[Mas
 
 def _ink(hints: Hints, overview: Pixels, microns: float) -> Mask:
     """Start from marks that can only be pen, and follow them a short way over tissue."""
-    sure, grey = _has(hints, Hint.PEN), _has(hints, Hint.GREY)
-    if grey.any():  # a faded black pen, unless it has the texture of tissue
+    sure, faded = _has(hints, Hint.PEN), _has(hints, Hint.FADED_PEN)
+    if faded.any():
         green = overview[..., 1]
-        sure |= grey & (ndimage.maximum_filter(green, 3) - ndimage.minimum_filter(green, 3) <= 8)
+        sure |= faded & (ndimage.maximum_filter(green, 3) - ndimage.minimum_filter(green, 3) <= 8)
     marks = opened(sure, _THINNEST_STROKE / microns)
     if not marks.any():
         return marks

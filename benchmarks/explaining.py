@@ -1,0 +1,76 @@
+"""The time for all of a tile's maps beside Captum's for one, and for a change of threshold.
+
+python benchmarks/explaining.py SLIDE MODEL
+"""
+
+import statistics
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import napari
+import shapely
+import torch
+import typer
+from captum.attr import LayerAttribution, LayerGradientXActivation
+
+import napari_slide2pixel as s2p
+from napari_slide2pixel.annotations.regions import Annotations, Region
+from napari_slide2pixel.explaining.attribution import contextual_layers
+from napari_slide2pixel.explaining.explanation import percentile_ranks
+from napari_slide2pixel.networks.resnet import normalised
+from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.slide_view import Result
+from napari_slide2pixel.tissue.grid import tissue_tiles
+from napari_slide2pixel.tissue.mask import find_tissue
+
+
+def seconds(action: Callable[[], object]) -> float:
+    times = []
+    for _ in range(6):
+        began = time.monotonic()
+        action()
+        times.append(time.monotonic() - began)
+    return statistics.median(times[1:])
+
+
+def main(slide_path: Path, model_folder: Path) -> None:
+    slide, model = s2p.open_slide(slide_path), s2p.load_model(model_folder)
+    network, side = model.encoder.network, model.card.tile_size
+    tile = tissue_tiles(slide, find_tissue(slide), model.card.tile_size_on(slide))[-1]
+    method = LayerGradientXActivation(
+        lambda batch: model.head(network(batch)).diff(dim=1)[:, 0],
+        [network.get_submodule(name) for name in contextual_layers(network)],
+    )
+
+    def captum() -> None:
+        batch = normalised(torch.tensor(slide.read_tile(tile, side)[None])).contiguous()
+        maps = (each.detach().abs().mean(1, keepdim=True) for each in method.attribute(batch))
+        total = sum(LayerAttribution.interpolate(each, (side, side), "bilinear") for each in maps)
+        percentile_ranks(total.numpy())
+
+    theirs, ours = seconds(captum), seconds(lambda: s2p.explain_tile(slide, model, tile.x, tile.y))
+    print(f"Captum, one map: {theirs:.2f} s; ours, four: {ours:.2f} s; {theirs / ours:.2f} times")
+
+    viewer = napari.Viewer()
+    viewer.open(slide_path, plugin="napari-slide2pixel")
+    session, region = (
+        Session.of(viewer),
+        Annotations([Region(shapely.box(*tile[:2], tile.x + 9, tile.y + 9))]),
+    )
+    result = Result(slide, model_folder, model.card, s2p.score_slide(slide, model, region=region))
+    result.explanations[tile] = s2p.explain_tile(slide, model, tile.x, tile.y)
+    session.set_result(session.views[0], result)
+    session.navigation.fly_to(tile)
+
+    def change(by: float) -> None:
+        session.set_map(session.kind, session.threshold - by)
+        viewer.screenshot(flash=False)
+
+    print(f"a new threshold, drawn: {1000 * seconds(lambda: change(0.05)):.0f} ms")
+    print(f"of which drawing: {1000 * seconds(lambda: viewer.screenshot(flash=False)):.0f} ms")
+    viewer.close()
+
+
+if __name__ == "__main__":
+    typer.run(main)

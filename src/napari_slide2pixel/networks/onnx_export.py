@@ -1,0 +1,39 @@
+"""From the torch encoder to an ONNX graph that takes one uint8 tile."""
+
+import logging
+import warnings
+
+import numpy as np
+import torch
+from torch import nn
+
+from napari_slide2pixel.networks.onnx_engine import INPUT, OnnxEngine
+from napari_slide2pixel.networks.resnet import normalised
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, network: nn.Module) -> None:
+        super().__init__()
+        self.network = network
+
+    def forward(self, tile: torch.Tensor) -> torch.Tensor:
+        features: torch.Tensor = self.network(normalised(tile).contiguous())
+        return features
+
+
+def exported(network: nn.Module, side: int) -> bytes:
+    """Raise ValueError unless the graph gives torch's own features."""
+    module = _FromPixels(network).eval()
+    tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
+    batch = torch.from_numpy(tile[None])
+    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        program = torch.onnx.export(
+            module, (batch,), input_names=[INPUT], dynamo=True, verbose=False
+        )
+        expected = module(batch).numpy()
+    assert program is not None
+    graph: bytes = program.model_proto.SerializeToString()
+    if not np.allclose(OnnxEngine(graph).features([tile]), expected, atol=1e-4 * expected.max()):
+        raise ValueError("the exported encoder gives other features")
+    return graph

@@ -1,0 +1,45 @@
+"""The encoder on a graphics card, or on the processor where ONNX Runtime cannot run it."""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+from torch import nn
+
+from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.networks.engine import Features, available_cores
+from napari_slide2pixel.networks.resnet import folded_copy, normalised
+
+
+def best_device() -> torch.device:
+    if torch.cuda.is_available():
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
+
+
+@contextmanager
+def full_precision() -> Iterator[None]:
+    """CUDA convolves float32 with a 10-bit mantissa by default."""
+    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
+        yield
+
+
+class TorchEngine:
+    def __init__(
+        self, network: nn.Module, device: torch.device, dtype: torch.dtype = torch.float32
+    ) -> None:
+        self._network = folded_copy(network, device).to(dtype)
+        self._device, self._dtype, self._lock = device, dtype, threading.Lock()
+        # One thread computes while the others read.
+        on_card = device.type != "cpu"
+        self.batch_size, self.workers = (16, max(2, available_cores())) if on_card else (1, 2)
+
+    def features(self, tiles: Sequence[Pixels]) -> Features:
+        batch = torch.from_numpy(np.stack(tiles))
+        if is_pinned := self._device.type == "cuda":
+            batch = batch.pin_memory()
+        with self._lock, torch.inference_mode(), full_precision():
+            inputs = normalised(batch.to(self._device, non_blocking=is_pinned)).to(self._dtype)
+            return np.asarray(self._network(inputs).float().cpu())

@@ -1,0 +1,65 @@
+"""Screen every tile roughly, then compute exactly each one whose error could matter.
+
+The promise: the slide's score and its top tiles are the exact path's, and every other tile is
+within the tolerance and on the same side of 0.5.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from napari_slide2pixel.scoring.features import Rows
+
+Logits = NDArray[np.float64]
+
+TOP_TILES, TOLERANCE = 10, 0.05
+FEWEST_TILES = 100
+"""On a smaller slide the tiles that are always exact leave little to save."""
+SAMPLE_TILES = 32
+_DEVIATIONS, _BEYOND_THE_WORST = 4.0, 1.25
+_MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
+
+
+def screen_and_confirm(
+    count: int, rough: Callable[[Rows], Logits], exact: Callable[[Rows], Logits]
+) -> tuple[Logits, NDArray[np.bool_]]:
+    """Return all tiles' logits, and which of them are exact."""
+    rows, known = np.arange(count), np.full(count, np.nan)
+    sample = np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE_TILES])
+    known[sample] = exact(sample)
+    estimates, margin = _corrected(rough(sample), known[sample])
+    if _could_be_off(estimates, margin).mean() > _MOST_CONFIRMED:
+        return exact(rows), np.ones(count, bool)
+
+    screened = rough(rows)
+    while True:
+        estimates, margin = _corrected(screened, known)
+        is_exact = ~np.isnan(known)
+        lowest = np.where(is_exact, known, estimates - margin)
+        bar = np.sort(np.nan_to_num(lowest, nan=-np.inf))[-min(TOP_TILES, count)]
+        doubtful = ~is_exact & (_could_be_off(estimates, margin) | (estimates + margin >= bar))
+        if not doubtful.any():
+            return np.where(is_exact, known, estimates), is_exact
+        # The highest first: they raise the bar, and sharpen the margin for the rest.
+        batch = rows[doubtful][np.argsort(-estimates[doubtful], kind="stable")]
+        batch = np.sort(batch[: max(SAMPLE_TILES // 2, len(batch) // 2)])
+        known[batch] = exact(batch)
+
+
+def _corrected(screened: Logits, known: Logits) -> tuple[Logits, float]:
+    """Return screened logits less their bias on this slide, and how far off they may still be."""
+    screened = np.where(np.isfinite(screened), screened, np.nan)  # half precision can overflow
+    errors = (known - screened)[~np.isnan(known - screened)]
+    if len(errors) < 2:
+        return screened, np.inf
+    spread = errors - errors.mean()
+    margin = max(_DEVIATIONS * spread.std(ddof=1), _BEYOND_THE_WORST * np.abs(spread).max())
+    return screened + errors.mean(), float(margin)
+
+
+def _could_be_off(estimates: Logits, margin: float) -> NDArray[np.bool_]:
+    distance = np.abs(estimates)  # an error toward 0.5 moves the score most
+    is_safe = (distance > margin) & (expit(distance) - expit(distance - margin) <= TOLERANCE)
+    return np.asarray(~is_safe)
