@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test
+.PHONY: demo test bench
 
 demo: .venv/installed-qt
 	$(BIN)/slide2pixel demo
@@ -14,6 +14,16 @@ test: .venv/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate napari.yaml
 	$(BIN)/pytest
+
+bench: .venv/installed-test
+	$(if $(and $(SLIDE),$(MODEL)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-model))
+	$(BIN)/python -m pip install --quiet -e ".[bench]"
+	$(BIN)/python benchmarks/scoring.py "$(SLIDE)" "$(MODEL)"
+	$(BIN)/python benchmarks/explaining.py "$(SLIDE)" "$(MODEL)"
+	$(BIN)/python benchmarks/viewing.py "$(SLIDE)"
+	$(BIN)/python benchmarks/first_paint.py "$(SLIDE)"
+	$(BIN)/python benchmarks/annotations.py "$(SLIDE)"
+	$(BIN)/python benchmarks/training_memory.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -21,7 +21,7 @@ WIDTH, HEIGHT, VIEWS = 2800, 1800, 9  # the most that a 1400 x 900 canvas reads 
 def main(path: Path) -> None:
     slide = s2p.open_slide(path)
     grid = tissue_tiles(slide, find_tissue(slide), 512)
-    levels = {"ours": slide.pyramid[0], "napari-wsi": wsi_reader_openslide(path)(path)[0][0][0]}
+    levels = {"ours": slide.pyramid[0], "napari-wsi": wsi_reader_openslide("")(str(path))[0][0][0]}
     times: dict[str, list[float]] = {name: [] for name in levels}
     for x, y, _ in grid[:: max(1, len(grid) // VIEWS)]:
         for name, level in levels.items():

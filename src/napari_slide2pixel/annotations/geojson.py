@@ -1,8 +1,11 @@
 """QuPath's GeoJSON: a collection, a bare list of features, or a single one."""
 
+import gc
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -24,17 +27,11 @@ _DECIMALS = 2  # QuPath's own precision
 
 
 def parse_geojson(text: str) -> list[Region]:
-    document = json.loads(text, object_hook=_with_arrays)
+    with _collector_paused():
+        document = json.loads(text, object_hook=_with_arrays)
     features = document if isinstance(document, list) else document.get("features", [document])
-    regions = []
-    for feature in features:
-        geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-        extras = _without(feature, "type", "geometry") if geometry is not feature else {}
-        if stated := _without(geometry or {}, "type", "coordinates", "geometries"):
-            extras["geometry"] = stated  # such as the plane
-        class_name, colour = _classification(extras.get("properties", {}))
-        regions += [Region(part, class_name, colour, extras) for part in _geometries(geometry)]
-    return regions
+    with ThreadPoolExecutor(4) as pool:  # checking rings is slow, and frees the interpreter
+        return [region for regions in pool.map(_regions, features) for region in regions]
 
 
 def write_geojson(path: Path, regions: Iterable[Region]) -> None:
@@ -70,11 +67,32 @@ def _without(parsed: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in parsed.items() if key not in keys and value is not None}
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A list for each vertex sets off Python's garbage collector again and again, for nothing."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _with_arrays(parsed: dict[str, Any]) -> dict[str, Any]:
     """Pack each polygon as soon as it is parsed. As lists, its vertices take ten times the room."""
     if parsed.get("type") == "Polygon":
         parsed["coordinates"] = [as_points(ring) for ring in parsed["coordinates"]]
     return parsed
+
+
+def _regions(feature: dict[str, Any]) -> list[Region]:
+    geometry = feature["geometry"] if feature["type"] == "Feature" else feature
+    extras = _without(feature, "type", "geometry") if geometry is not feature else {}
+    if stated := _without(geometry or {}, "type", "coordinates", "geometries"):
+        extras["geometry"] = stated  # such as the plane
+    class_name, colour = _classification(extras.get("properties", {}))
+    return [Region(part, class_name, colour, extras) for part in _geometries(geometry)]
 
 
 def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:

@@ -3,6 +3,7 @@
 import functools
 import tempfile
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnx import TensorProto, helper
 
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.card import Calibration
+from napari_slide2pixel.networks.engine import available_cores
 from napari_slide2pixel.networks.onnx_engine import INPUT, open_session
 
 _QUANTISED = ["Conv", "Add", "Relu", "MaxPool"]
@@ -46,7 +48,9 @@ def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration:
             model.graph.node.append(helper.make_node(f"Reduce{end}", [name], [output], keepdims=0))
             model.graph.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, ()))
     session = open_session(model.SerializeToString())
-    ends = np.array([session.run(None, {INPUT: tile[None]}) for tile in tiles], float)
+    with ThreadPoolExecutor(min(4, available_cores())) as pool:
+        runs = pool.map(lambda tile: session.run(None, {INPUT: tile[None]}), tiles)
+        ends = np.array(list(runs), float)
     ranges = zip(ends[:, ::2].min(axis=0).tolist(), ends[:, 1::2].max(axis=0).tolist(), strict=True)
     return dict(zip(tensors, ranges, strict=True))
 
