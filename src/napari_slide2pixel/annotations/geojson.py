@@ -4,7 +4,6 @@ import gc
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -30,8 +29,7 @@ def parse_geojson(text: str) -> list[Region]:
     with _collector_paused():
         document = json.loads(text, object_hook=_with_arrays)
     features = document if isinstance(document, list) else document.get("features", [document])
-    with ThreadPoolExecutor(4) as pool:  # checking rings is slow, and frees the interpreter
-        return [region for regions in pool.map(_regions, features) for region in regions]
+    return [region for feature in features for region in _regions(feature)]
 
 
 def write_geojson(path: Path, regions: Iterable[Region]) -> None:
