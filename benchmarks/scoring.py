@@ -34,7 +34,9 @@ RESNET50_FLOP_PER_PIXEL = 2 * 4.09e9 / 224**2
 def baseline(slide: Path, model_folder: Path) -> float:
     """Return tiles a second at the best batch size, and export the encoder for the other paths."""
     model, opened = s2p.load_model(model_folder), s2p.open_slide(slide)
+    began = time.monotonic()
     grid = tissue_tiles(opened, find_tissue(opened), model.card.tile_size_on(opened))
+    print(f"finding the tissue: {time.monotonic() - began:.1f} s")
     rates, side = {}, model.card.tile_size
     with openslide.OpenSlide(slide) as reader, torch.inference_mode():
         for size in (1, 1, 4, 16):  # the first warms up
@@ -59,7 +61,8 @@ def baseline(slide: Path, model_folder: Path) -> float:
     began = time.monotonic()
     if model.encoder.can_screen and model.card.calibration:
         model.encoder.quantised(model.card.calibration, keep=True)
-    print(f"{type(model.encoder.exact).__name__} made once, in {time.monotonic() - began:.0f} s")
+    engine = type(model.encoder.exact).__name__
+    print(f"{engine} made once, in {time.monotonic() - began:.0f} s", flush=True)
     return max(rates.values())
 
 

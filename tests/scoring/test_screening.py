@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.networks import int8
+from napari_slide2pixel.networks import encoder
 from napari_slide2pixel.scoring import screening
 from tests import making
 from tests.making import TILE
@@ -66,7 +66,7 @@ def test_a_rough_engine_that_is_far_off_is_given_up_after_the_sample():
 def test_int8_keeps_the_promise_and_leaves_no_trace_in_exact_scores(
     tmp_path, model, monkeypatch, calibrated
 ):
-    monkeypatch.setattr(int8, "has_fast_int8", lambda: True)
+    monkeypatch.setattr(encoder, "has_fast_int8", lambda: True)
     monkeypatch.setattr(screening, "FEWEST_TILES", 1)
     monkeypatch.setattr(screening, "_MOST_CONFIRMED", 1)
     assert model.card.calibration

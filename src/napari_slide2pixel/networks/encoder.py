@@ -14,7 +14,7 @@ from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks import int8
 from napari_slide2pixel.networks.card import Calibration
 from napari_slide2pixel.networks.engine import Engine
-from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph
+from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
 from napari_slide2pixel.networks.onnx_export import exported
 from napari_slide2pixel.networks.resnet import load_resnet50
 from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
@@ -45,7 +45,7 @@ class Encoder:
     def can_screen(self) -> bool:
         """Whether this machine has a rough engine that is much faster than the exact one."""
         if self.device.type == "cpu":
-            return int8.has_fast_int8() and self._graph is not None
+            return has_fast_int8() and self._graph is not None
         return self.device.type == "cuda"
 
     @cached_property

@@ -1,6 +1,5 @@
 """The encoder in 8-bit integers, for screening."""
 
-import functools
 import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -16,25 +15,6 @@ from napari_slide2pixel.networks.engine import available_cores
 from napari_slide2pixel.networks.onnx_engine import INPUT, open_session
 
 _QUANTISED = ["Conv", "Add", "Relu", "MaxPool"]
-
-
-@functools.cache
-def has_fast_int8() -> bool:
-    """Tell whether the processor sums 8-bit products in 32 bits, as with VNNI or on Arm.
-
-    Others saturate at 16 bits, and the way around that is no faster than float32.
-    """
-    weights = onnx.numpy_helper.from_array(np.full((64, 16), 127, np.int8), "b")
-    graph = helper.make_graph(
-        [helper.make_node("MatMulInteger", ["a", "b"], ["c"])],
-        "probe",
-        [helper.make_tensor_value_info("a", TensorProto.UINT8, (4, 64))],
-        [helper.make_tensor_value_info("c", TensorProto.INT32, (4, 16))],
-        [weights],
-    )
-    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
-    (sums,) = open_session(model.SerializeToString()).run(None, {"a": np.full((4, 64), 255, "u1")})
-    return bool((sums == 64 * 255 * 127).all())
 
 
 def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration:

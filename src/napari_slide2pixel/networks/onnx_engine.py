@@ -1,11 +1,14 @@
 """The encoder on the processor: one single-threaded run of ONNX Runtime for each core."""
 
+import functools
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
+from onnx import TensorProto, helper
 
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.engine import Features, available_cores
@@ -21,12 +24,31 @@ def open_session(graph: Path | bytes, *, widen_int8: bool = False) -> onnxruntim
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
+@functools.cache
+def has_fast_int8() -> bool:
+    """Tell whether the processor sums 8-bit products in 32 bits, as with VNNI or on Arm.
+
+    Others saturate at 16 bits, and the way around that is no faster than float32.
+    """
+    weights = onnx.numpy_helper.from_array(np.full((64, 16), 127, np.int8), "b")
+    graph = helper.make_graph(
+        [helper.make_node("MatMulInteger", ["a", "b"], ["c"])],
+        "probe",
+        [helper.make_tensor_value_info("a", TensorProto.UINT8, (4, 64))],
+        [helper.make_tensor_value_info("c", TensorProto.INT32, (4, 16))],
+        [weights],
+    )
+    model = helper.make_model(graph, ir_version=9, opset_imports=[helper.make_opsetid("", 17)])
+    (sums,) = open_session(model.SerializeToString()).run(None, {"a": np.full((4, 64), 255, "u1")})
+    return bool((sums == 64 * 255 * 127).all())
+
+
 class OnnxEngine:
     batch_size = 1
 
     def __init__(self, graph: Path | bytes) -> None:
-        # The setting slows only processors whose 8-bit products would otherwise saturate.
-        self._session, self.workers = open_session(graph, widen_int8=True), available_cores()
+        self._session = open_session(graph, widen_int8=not has_fast_int8())
+        self.workers = available_cores()
 
     def features(self, tiles: Sequence[Pixels]) -> Features:
         return np.concatenate([self._session.run(None, {INPUT: tile[None]})[0] for tile in tiles])

@@ -1,5 +1,6 @@
 """From the torch encoder to an ONNX graph that takes one uint8 tile."""
 
+import copy
 import logging
 import warnings
 
@@ -23,7 +24,7 @@ class _FromPixels(nn.Module):
 
 def exported(network: nn.Module, side: int) -> bytes:
     """Raise ValueError unless the graph gives torch's own features."""
-    module = _FromPixels(network).eval()
+    module = _FromPixels(copy.deepcopy(network)).eval()  # exporting swaps its weights for a while
     tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     batch = torch.from_numpy(tile[None])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
