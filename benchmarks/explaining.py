@@ -25,13 +25,15 @@ from napari_slide2pixel.tissue.grid import tissue_tiles
 from napari_slide2pixel.tissue.mask import find_tissue
 
 
-def seconds(action: Callable[[], object]) -> float:
-    times = []
-    for _ in range(6):
-        began = time.monotonic()
-        action()
-        times.append(time.monotonic() - began)
-    return statistics.median(times[1:])
+def seconds(*actions: Callable[[], object]) -> list[float]:
+    """Return each action's median time. They take turns, so that all meet the same load."""
+    times: list[list[float]] = [[] for _ in actions]
+    for _ in range(12):
+        for action, own in zip(actions, times, strict=True):
+            began = time.monotonic()
+            action()
+            own.append(time.monotonic() - began)
+    return [statistics.median(own[1:]) for own in times]
 
 
 def main(slide_path: Path, model_folder: Path) -> None:
@@ -49,7 +51,7 @@ def main(slide_path: Path, model_folder: Path) -> None:
         total = sum(LayerAttribution.interpolate(each, (side, side), "bilinear") for each in maps)
         percentile_ranks(total.numpy())
 
-    theirs, ours = seconds(captum), seconds(lambda: s2p.explain_tile(slide, model, tile.x, tile.y))
+    theirs, ours = seconds(captum, lambda: s2p.explain_tile(slide, model, tile.x, tile.y))
     print(f"Captum, one map: {theirs:.2f} s; ours, four: {ours:.2f} s; {theirs / ours:.2f} times")
 
     viewer = napari.Viewer()
@@ -67,8 +69,8 @@ def main(slide_path: Path, model_folder: Path) -> None:
         session.set_map(session.kind, session.threshold - by)
         viewer.screenshot(flash=False)
 
-    print(f"a new threshold, drawn: {1000 * seconds(lambda: change(0.05)):.0f} ms")
-    print(f"of which drawing: {1000 * seconds(lambda: viewer.screenshot(flash=False)):.0f} ms")
+    whole, drawing = seconds(lambda: change(0.03), lambda: viewer.screenshot(flash=False))
+    print(f"a new threshold: {1000 * whole:.0f} ms, of which drawing {1000 * drawing:.0f} ms")
     viewer.close()
 
 

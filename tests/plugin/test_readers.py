@@ -6,6 +6,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 import shapely
+from PIL import Image
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.plugin import samples
@@ -13,6 +14,8 @@ from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.plugin.shapes import annotations_of
 from napari_slide2pixel.plugin.slide_view import ATTRIBUTION
 from tests import making
+from tests.slides import scanners
+from tests.slides.test_formats import write_zarr
 
 PLUGIN = "napari-slide2pixel"
 
@@ -34,6 +37,21 @@ def test_annotations_lie_on_their_slide_with_their_holes(user, slide_path, tmp_p
     shapes.data = [shapes.data[0] + (0, 10)]
     moved = shapely.transform(ring, lambda points: points + np.array([10, 0]))
     assert annotations_of(shapes, slide_layer).regions[0].geometry.equals(moved)
+
+
+def test_every_backend_opens_in_the_viewer(user, tmp_path):
+    pixels = making.liver(512, 512)
+    Image.fromarray(pixels).save(tmp_path / "région 1.PNG")
+    for path in (
+        making.write_svs(tmp_path / "a.SVS", pixels),
+        scanners.write_mrxs(tmp_path / "b.mrxs", pixels),
+        write_zarr(tmp_path / "c.ome.zarr", pixels, "yxc"),
+        tmp_path / "région 1.PNG",
+        making.write_slide(tmp_path / "grey.tif", pixels[..., 1]),
+    ):
+        user.viewer.open(path, plugin=PLUGIN)
+        assert user.session.current.slide.path == path
+    assert "viewed but not scored: it has one channel" in user.score.hint.text()
 
 
 def test_the_synthetic_sample_comes_with_its_outlines(user):

@@ -1,6 +1,7 @@
 """The `slide2pixel` command. Each command imports the library late, so that --help is quick."""
 
 import logging
+import os
 import sys
 
 import typer
@@ -29,8 +30,8 @@ for command in (
 
 def main() -> None:
     # These would repeat, less clearly, what our own message says.
-    for library in ("tifffile", "huggingface_hub"):
-        logging.getLogger(library).addFilter(lambda record: False)
+    logging.getLogger("tifffile").addFilter(lambda record: False)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     try:
         app()
     except Slide2PixelError as error:

@@ -61,9 +61,9 @@ class Attributor:
 
         def reduce(gradient: torch.Tensor) -> None:
             product = activation.mul_(gradient)
-            mean, channels = product.mean(1), product.shape[1]
-            absolute = product.abs().mean(1)
-            variance = product.sub_(mean[:, None]).square_().sum(1) / channels
+            mean = product.mean(1)
+            absolute = product.abs_().mean(1)
+            variance = product.square_().mean(1) - mean**2
             maps = torch.stack([absolute, mean, variance], 1)
             # Enlarging is linear, so layers of one size are added first.
             self._contextual[maps.shape] = maps + self._contextual.get(maps.shape, 0)

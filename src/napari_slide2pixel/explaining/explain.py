@@ -1,6 +1,7 @@
 """Explaining a slide's tiles."""
 
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from weakref import WeakKeyDictionary
 
 from scipy.special import expit
@@ -38,5 +39,6 @@ def explain_tiles(
         batch = tiles[start : start + attributor.batch_size]
         pixels = [slide.read_tile(tile, model.card.tile_size) for tile in batch]
         for tile, logit, maps in zip(batch, *attributor.attribute(pixels), strict=True):
-            ranks = dict(zip(KINDS, map(percentile_ranks, maps), strict=True))
+            with ThreadPoolExecutor(len(maps)) as pool:
+                ranks = dict(zip(KINDS, pool.map(percentile_ranks, maps), strict=True))
             yield Explanation(tile, float(expit(logit)), ranks)

@@ -31,6 +31,9 @@ def hub_weights(name: str, offline_advice: str) -> Weights:
     path = huggingface_hub.try_to_load_from_cache(name, HUB_FILE)
     if not isinstance(path, str):
         try:
+            # This fails at once with no network, where the download would go on trying.
+            url = huggingface_hub.hf_hub_url(name, HUB_FILE)
+            huggingface_hub.get_hf_file_metadata(url, token=False, timeout=30)
             path = huggingface_hub.hf_hub_download(name, HUB_FILE, token=False)
         except Exception as error:  # the hub's client has no one base class for its failures
             raise Slide2PixelError(
