@@ -8,6 +8,7 @@ from scipy.special import expit
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.networks import encoder
+from napari_slide2pixel.networks.familiarity import SAMPLE_TILES
 from napari_slide2pixel.scoring import screening
 from tests import making
 from tests.making import TILE
@@ -59,7 +60,7 @@ def test_a_rough_engine_that_is_far_off_is_given_up_after_the_sample():
         return rng.normal(-5, 3, len(rows))
 
     assert screening.screen_and_confirm(500, rough, truth.__getitem__)[1].all()
-    assert len(asked) == screening.SAMPLE_TILES
+    assert len(asked) == SAMPLE_TILES
 
 
 @pytest.mark.parametrize("calibrated", [True, False])

@@ -21,7 +21,7 @@ from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
 from napari_slide2pixel.networks.weights import Weights
 
 CALIBRATION_TILES = 16
-_GRAPH_RECIPE = 1  # raise it when exporting or quantising gives another graph
+_GRAPH_RECIPE = 2  # raise it when exporting or quantising gives another graph
 
 Made = TypeVar("Made")
 

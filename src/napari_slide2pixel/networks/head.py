@@ -30,7 +30,7 @@ def lesion_logit(outputs: torch.Tensor) -> torch.Tensor:
 
 def tile_logits(head: nn.Module, features: Features) -> NDArray[np.float64]:
     with torch.inference_mode():
-        parts = [lesion_logit(head(part)) for part in torch.from_numpy(features).split(1024)]
+        parts = [lesion_logit(head(part)) for part in torch.from_numpy(features).split(256)]
         return torch.cat(parts).double().numpy()
 
 

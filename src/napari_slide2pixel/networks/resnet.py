@@ -49,7 +49,11 @@ def folded_copy(network: nn.Module, device: torch.device) -> nn.Module:
 def normalised(tiles: torch.Tensor) -> torch.Tensor:
     """Return uint8 tiles, (n, height, width, 3), as a channels-last batch on ImageNet's scale."""
     mean, deviation = 255 * torch.tensor((IMAGENET_MEAN, IMAGENET_DEVIATION), device=tiles.device)
-    return torch.permute((tiles.float() - mean) / deviation, (0, 3, 1, 2))
+    # By whole rows: ONNX Runtime is slow to broadcast along an axis of three.
+    rows = (tiles.flatten(2).float() - mean.repeat(tiles.shape[2])) / deviation.repeat(
+        tiles.shape[2]
+    )
+    return torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
 
 
 def _keep_triton_out() -> None:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from napari_slide2pixel.networks.familiarity import SAMPLE_TILES, sample_rows
 from napari_slide2pixel.scoring.features import Rows
 
 Logits = NDArray[np.float64]
@@ -17,7 +18,6 @@ Logits = NDArray[np.float64]
 TOP_TILES, TOLERANCE = 10, 0.05
 FEWEST_TILES = 100
 """On a smaller slide the tiles that are always exact leave little to save."""
-SAMPLE_TILES = 32
 _DEVIATIONS, _BEYOND_THE_WORST = 4.0, 1.25
 _MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
 
@@ -27,7 +27,7 @@ def screen_and_confirm(
 ) -> tuple[Logits, NDArray[np.bool_]]:
     """Return all tiles' logits, and which of them are exact."""
     rows, known = np.arange(count), np.full(count, np.nan)
-    sample = np.sort(np.random.default_rng(0).permutation(count)[:SAMPLE_TILES])
+    sample = sample_rows(count)
     known[sample] = exact(sample)
     estimates, margin = _corrected(rough(sample), known[sample])
     if _could_be_off(estimates, margin).mean() > _MOST_CONFIRMED:
@@ -48,18 +48,22 @@ def screen_and_confirm(
         known[batch] = exact(batch)
 
 
-def _corrected(screened: Logits, known: Logits) -> tuple[Logits, float]:
-    """Return screened logits less their bias on this slide, and how far off they may still be."""
+def _corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
+    """Return screened logits less their bias on this slide, and how far off each may still be."""
     screened = np.where(np.isfinite(screened), screened, np.nan)  # half precision can overflow
-    errors = (known - screened)[~np.isnan(known - screened)]
-    if len(errors) < 2:
-        return screened, np.inf
-    spread = errors - errors.mean()
-    margin = max(_DEVIATIONS * spread.std(ddof=1), _BEYOND_THE_WORST * np.abs(spread).max())
-    return screened + errors.mean(), float(margin)
+    measured = np.flatnonzero(~np.isnan(known - screened))
+    if len(measured) < 2:
+        return screened, np.full(len(screened), np.inf)
+    measured = measured[np.argsort(screened[measured])]
+    errors = (known - screened)[measured]
+    usual = _DEVIATIONS * errors.std(ddof=1)
+    worst = _BEYOND_THE_WORST * np.maximum.accumulate(np.r_[0, np.abs(errors - errors.mean())])
+    # Errors grow with the lesion's signal, so a tile's worst case is not one from far above it.
+    reach = np.searchsorted(screened[measured], screened + 2 * max(usual, worst[-1]), "right")
+    return screened + errors.mean(), np.maximum(usual, worst[reach])
 
 
-def _could_be_off(estimates: Logits, margin: float) -> NDArray[np.bool_]:
+def _could_be_off(estimates: Logits, margin: Logits) -> NDArray[np.bool_]:
     distance = np.abs(estimates)  # an error toward 0.5 moves the score most
     is_safe = (distance > margin) & (expit(distance) - expit(distance - margin) <= TOLERANCE)
     return np.asarray(~is_safe)

@@ -17,7 +17,7 @@ from napari_slide2pixel.slides.colour import Samples, as_rgb, white_of
 
 WHITE = 255
 BLOCK = 512
-CACHE_BYTES = 192 * 2**20
+CACHE_BYTES = 128 * 2**20
 LONGEST_SIDE = 1_000_000
 MOST_PIXELS = 250 * 10**9
 MOST_BLOCK_BYTES = 500 * 10**6
