@@ -1,4 +1,5 @@
 import os
+import shutil
 import sys
 
 import hypothesis
@@ -52,6 +53,19 @@ def slide_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("unseen") / "unseen.tif"
     making.write_geojson(path.with_suffix(".geojson"), (making.FOCUS, "Necrosis"))
     return making.write_slide(path, making.unseen_pixels())
+
+
+@pytest.fixture(scope="session")
+def scored(manifest, model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scored")
+    s2p.score_study(manifest, model, folder)
+    return folder
+
+
+@pytest.fixture
+def results(scored, tmp_path):
+    """The study's results, for a test to change."""
+    return shutil.copytree(scored, tmp_path / "results")
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Slides, annotations and studies that the tests make for themselves."""
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -99,4 +101,10 @@ def write_study(folder, studies=4):
             write_geojson(folder / outlines, (foci[0], "Necrosis"))
         lines.append(f"slides/{name}.tif,{len(foci)},S{number // 10},{dose},{outlines}")
     (folder / "manifest.csv").write_text("\n".join(lines) + "\n")
+    return folder / "manifest.csv"
+
+
+def build_colon_study(folder):
+    tool = SHARED.parent / "tools" / "build_study.py"
+    subprocess.run([sys.executable, tool, folder], check=True)
     return folder / "manifest.csv"

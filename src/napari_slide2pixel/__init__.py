@@ -12,9 +12,12 @@ if TYPE_CHECKING:
     from napari_slide2pixel.errors import Slide2PixelError
     from napari_slide2pixel.explaining.agreement import compare_with_annotations
     from napari_slide2pixel.explaining.explain import explain_tile, explain_tiles
+    from napari_slide2pixel.exports.results import export_results
     from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.reports.study import report_study
     from napari_slide2pixel.scoring.score import score_slide
     from napari_slide2pixel.slides.slide import open_slide
+    from napari_slide2pixel.study.saved import explain_study
     from napari_slide2pixel.study.score import score_study
     from napari_slide2pixel.study.train import train_model
     from napari_slide2pixel.training.fit import fit_head
@@ -25,18 +28,24 @@ os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "
 __all__ = [
     "Slide2PixelError",
     "compare_with_annotations",
+    "explain_study",
     "explain_tile",
     "explain_tiles",
+    "export_results",
     "fit_head",
     "load_model",
     "open_slide",
     "read_annotations",
+    "report_study",
     "score_slide",
     "score_study",
     "train_model",
 ]
 
 _HOMES = {
+    "report_study": "reports.study",
+    "export_results": "exports.results",
+    "explain_study": "study.saved",
     "Slide2PixelError": "errors",
     "compare_with_annotations": "explaining.agreement",
     "explain_tile": "explaining.explain",

@@ -10,10 +10,10 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
-from napari_slide2pixel.storage import StrPath
+from napari_slide2pixel.storage import StrPath, unguarded
 from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table
 
-OPTIONAL_COLUMNS = ("label", "study", "dose", "annotations", "mpp", "animal")
+OPTIONAL_COLUMNS = ("label", "study", "dose", "annotations", "mpp", "animal", "sex", "timepoint")
 _LABELS = {
     **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "yes", "true", "positive"), 1),
     **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "no", "false", "negative"), 0),
@@ -42,6 +42,7 @@ def read_manifest(path: StrPath) -> list[Entry]:
     entries = []
     for number, cells in read_table(path, ["slide"], OPTIONAL_COLUMNS).items():
         where = f"row {number} of {path.name}"
+        cells = {column: unguarded(cell) for column, cell in cells.items()}
         if not (slide := cells.pop("slide")):
             raise Slide2PixelError(f"There is no slide in {where}. Name one, or delete the row.")
         annotations, study = cells.get("annotations"), cells.get("study", "")
@@ -123,7 +124,7 @@ def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int
     if positive is None and not first_uses.keys() <= {0, 1}:
         raise Slide2PixelError(
             f"The labels ({found}) are not 1/0, yes/no, true/false or positive/negative. Say with "
-            "--positive which one means the lesion."
+            "--positive, or in the Train widget, which one means the lesion."
         )
     lesion = 1 if positive is None else meaning(positive)
     if positive is not None and lesion not in first_uses:

@@ -13,6 +13,12 @@ contributions:
     - id: napari-slide2pixel.write_annotations
       title: Save annotations for QuPath
       python_name: napari_slide2pixel.plugin.writers:annotation_writer
+    - id: napari-slide2pixel.write_labels
+      title: Save tile scores or masks for QuPath
+      python_name: napari_slide2pixel.plugin.writers:labels_writer
+    - id: napari-slide2pixel.write_attribution
+      title: Save attribution maps as OME-Zarr
+      python_name: napari_slide2pixel.plugin.writers:attribution_writer
     - id: napari-slide2pixel.synthetic_sample
       title: Draw a synthetic liver slide
       python_name: napari_slide2pixel.plugin.samples:synthetic_liver
@@ -31,6 +37,12 @@ contributions:
     - id: napari-slide2pixel.metrics
       title: Compare explanations with annotations
       python_name: napari_slide2pixel.plugin.metrics_widget:MetricsWidget
+    - id: napari-slide2pixel.study
+      title: Read a ranked study
+      python_name: napari_slide2pixel.plugin.study_widget:StudyWidget
+    - id: napari-slide2pixel.train
+      title: Train a model from slide labels
+      python_name: napari_slide2pixel.plugin.train_widget:TrainWidget
   readers:
     - command: napari-slide2pixel.read_slide
       filename_patterns:
@@ -45,6 +57,15 @@ contributions:
       display_name: QuPath GeoJSON
       layer_types: ["shapes"]
       filename_extensions: [".geojson"]
+    # With a second, optional type, napari's own writers stay the default for plain layers.
+    - command: napari-slide2pixel.write_labels
+      display_name: QuPath GeoJSON
+      layer_types: ["labels", "tracks?"]
+      filename_extensions: [".geojson"]
+    - command: napari-slide2pixel.write_attribution
+      display_name: Attribution maps as OME-Zarr
+      layer_types: ["image", "tracks?"]
+      filename_extensions: [".zarr"]
   sample_data:
     - command: napari-slide2pixel.synthetic_sample
       key: synthetic-liver
@@ -61,3 +82,7 @@ contributions:
       display_name: Explain
     - command: napari-slide2pixel.metrics
       display_name: Metrics
+    - command: napari-slide2pixel.study
+      display_name: Study
+    - command: napari-slide2pixel.train
+      display_name: Train

@@ -6,5 +6,16 @@ Progress = Callable[[str, int, int], None]
 """Called with (stage, steps done, steps in all). It cancels by raising `CancelledError`."""
 
 
+Notify = Callable[[str], None]
+"""Is given a sentence that the user should read while the work goes on."""
+
+SLIDES_STAGE, FOLDS_STAGE, EPOCHS_STAGE = OUTER_STAGES = "Slides", "Folds", "Epochs"
+"""Other stages come and go within these."""
+
+
+def no_notice(message: str) -> None:
+    """Tell nobody."""
+
+
 def no_progress(stage: str, done: int, total: int) -> None:
     """Report nothing and never cancel."""

@@ -11,14 +11,18 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 import pandas as pd
 import platformdirs
 from pydantic import BaseModel, ValidationError
 
-from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.errors import RunError, Slide2PixelError
 
 StrPath = str | os.PathLike[str]
 Record = TypeVar("Record", bound=BaseModel)
+
+CACHE_VARIABLE = "SLIDE2PIXEL_CACHE"
+REPORT_FILE = "report.html"
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]*$)\s*[=+\-@]")
@@ -26,9 +30,8 @@ _FORMULA = re.compile(r"(?![+-]?[\d.,]*$)\s*[=+\-@]")
 
 def cache_folder() -> Path:
     """Return the folder for all that can be computed again."""
-    return Path(
-        os.environ.get("SLIDE2PIXEL_CACHE") or platformdirs.user_cache_dir("slide2pixel", False)
-    )
+    chosen = os.environ.get(CACHE_VARIABLE)
+    return Path(chosen or platformdirs.user_cache_dir("slide2pixel", False)).absolute()
 
 
 def digest(*parts: object) -> str:
@@ -56,7 +59,7 @@ def atomic(path: Path) -> Iterator[Path]:
         else:
             draft.replace(path)
     except OSError as error:
-        raise Slide2PixelError(
+        raise RunError(
             f"Cannot write {path}: {error.strerror or error}. Check that the disk has room, that "
             "you may write there, and that no other program has the file open."
         ) from error
@@ -65,6 +68,37 @@ def atomic(path: Path) -> Iterator[Path]:
             shutil.rmtree(draft, ignore_errors=True)
         elif draft.exists():
             draft.unlink()
+
+
+@contextmanager
+def locked(path: Path, busy: str, wait: float = 0) -> Iterator[None]:
+    """Hold a lock that ends with the process, however that ends. `busy` is the refusal."""
+    lock = filelock.FileLock(path)
+    try:
+        lock.acquire(wait)
+    except filelock.Timeout:
+        raise RunError(busy) from None
+    except OSError as error:
+        raise RunError(f"Cannot write in {path.parent}: {error.strerror}.") from error
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def require_free(out: Path, overwrite: bool) -> None:
+    if not overwrite and (out.is_file() or any(out.glob("[!.]*"))):
+        raise Slide2PixelError(f"{out} is in use. Choose a new name, or pass --overwrite.")
+
+
+def write_bytes(path: Path, data: bytes) -> None:
+    with atomic(path) as draft:
+        draft.write_bytes(data)
+
+
+def unguarded(cell: str) -> str:
+    """Return a cell without the quote that `write_table` puts before a would-be formula."""
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell[1:]) else cell
 
 
 def write_table(path: Path, table: pd.DataFrame) -> None:
@@ -77,14 +111,12 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(as_text)
     text = safe.to_csv(index=False, lineterminator="\n")
-    with atomic(path) as draft:
-        # Excel garbles accents without the byte order mark.
-        draft.write_bytes(text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    # Excel garbles accents without the byte order mark.
+    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
 
 
 def write_record(path: Path, record: BaseModel) -> None:
-    with atomic(path) as draft:
-        draft.write_text(record.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    write_bytes(path, f"{record.model_dump_json(indent=2)}\n".encode())
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:

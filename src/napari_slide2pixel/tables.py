@@ -33,15 +33,19 @@ def words(text: str) -> str:
 
 def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Rows:
     """Return the rows under the header, all as text. Known columns get the spelling given here."""
-    known = {words(name): name for name in (*required, *optional)}
+
+    def key(name: str) -> str:
+        return words(name).replace(" ", "")
+
+    known = {key(name): name for name in (*required, *optional)}
 
     def known_names(cells: list[str]) -> int:
-        return len(known.keys() & set(map(words, cells)))
+        return len(known.keys() & set(map(key, cells)))
 
     rows = _read_rows(path, known_names)
     top = rows[:_HEADER_WITHIN_ROWS] or [[]]
     start = max(range(len(top)), key=lambda index: known_names(top[index]))
-    header = [known.get(words(cell), cell.strip()) for cell in top[start]]
+    header = [known.get(key(cell), cell.strip()) for cell in top[start]]
     if missing := [name for name in required if name not in header]:
         found = ", ".join(filter(None, header))[:200] or "nothing"
         raise Slide2PixelError(

@@ -3,13 +3,16 @@ import threading
 import napari
 import pytest
 
+from napari_slide2pixel.plugin.preferences import remember
 from tests.plugin.user import User
 
 
 @pytest.fixture
 def user(qtbot, monkeypatch):
+    remember(model=None, reader="", blind=False)
     viewer = napari.Viewer()
-    yield User(viewer, qtbot, monkeypatch)
+    yield (user := User(viewer, qtbot, monkeypatch))
+    user.study.run.job.cancel()
     viewer.layers.clear()
     qtbot.waitUntil(
         lambda: all(thread.name != "slide2pixel" for thread in threading.enumerate()),

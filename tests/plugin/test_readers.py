@@ -1,5 +1,6 @@
 import functools
 import hashlib
+import re
 import threading
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 
@@ -13,6 +14,7 @@ from napari_slide2pixel.plugin import samples
 from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.plugin.shapes import annotations_of
 from napari_slide2pixel.plugin.slide_view import ATTRIBUTION
+from napari_slide2pixel.results.folder import ResultsFolder
 from tests import making
 from tests.slides import scanners
 from tests.slides.test_formats import write_zarr
@@ -82,15 +84,15 @@ def test_the_real_sample_is_checked_and_kept(user, server, slide_path, monkeypat
     assert np.array_equal(layer.data.compute(), making.unseen_pixels())
 
 
-def test_view_opens_results_on_the_top_tile_explained(user, manifest, model, tmp_path):
-    top = s2p.score_study(manifest, model, tmp_path)["slide"][0]
-    open_viewer(tmp_path, make_viewer=lambda: user.viewer)
-    assert user.figures()["slide"].tolist() == [top]
+def test_view_opens_results_on_the_top_slide_explained(user, results):
+    s2p.report_study(results, leading=1)
+    open_viewer(results, make_viewer=lambda: user.viewer)
+    assert set(user.figures()["slide"]) == {ResultsFolder(results).ranked()[0].name}
     assert user.session.current.overlays[ATTRIBUTION].visible
 
 
-@pytest.mark.parametrize("name", ["Score", "Explain", "Metrics"])
+@pytest.mark.parametrize("name", ["Score", "Explain", "Metrics", "Study", "Train"])
 def test_each_widget_opens_by_itself_and_says_what_to_do(user, name):
     _, widget = user.viewer.window.add_plugin_dock_widget(PLUGIN, name)
-    user.wait(lambda: "a slide" in widget.hint.text())
+    user.wait(lambda: re.search("a slide|a manifest", widget.hint.text()))
     assert widget.session is user.session

@@ -10,17 +10,20 @@ LEFT = Qt.MouseButton.LeftButton
 
 
 class User:
+    patience = 120
+    """Seconds."""
+
     def __init__(self, viewer, qtbot, monkeypatch):
         self.viewer, self.qtbot, self._monkeypatch = viewer, qtbot, monkeypatch
         viewer.window.resize(1400, 900)
         _, self.tabs = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
         self.score, self.explain = self.tabs.score, self.tabs.explain
-        self.metrics = self.tabs.metrics
+        self.metrics, self.study, self.train = self.tabs.metrics, self.tabs.study, self.tabs.train
         self.session = Session.of(viewer)
         self._canvas = viewer.window._qt_viewer.canvas
 
     def wait(self, condition):
-        self.qtbot.waitUntil(lambda: bool(condition()), timeout=120_000)
+        self.qtbot.waitUntil(lambda: bool(condition()), timeout=1000 * self.patience)
 
     def go_to(self, widget):
         bar = self.tabs.tabBar()
@@ -63,6 +66,51 @@ class User:
         self.will_choose(path)
         self.press(self.metrics.open_button)
         self.wait(lambda: not self.metrics.loading.is_busy)
+
+    def train_from(self, manifest, out, lesion):
+        self.go_to(self.train)
+        self.choose(self.train.manifest_button, manifest, self.train.job)
+        self.finish_training(out, lesion)
+
+    def finish_training(self, out, lesion):
+        self.type_into(self.train.lesion_edit.native, lesion)
+        self.type_into(self.train.out_edit.line_edit.native, out)
+        self.press(self.train.train_button)
+        self.wait(lambda: not self.train.job.is_busy)
+        self.press(self.train.use_button)
+
+    def start_study(self, manifest, out):
+        self.go_to(self.study)
+        self.choose(self.study.run.manifest_button, manifest, self.study.run.job)
+        self.type_into(self.study.run.out_edit.line_edit.native, out)
+        self.press(self.study.run.start_button)
+
+    def open_results(self, folder):
+        self.go_to(self.study)
+        self.choose(self.study.open_button, folder, self.study.job)
+
+    def choose(self, button, path, job):
+        self.will_choose(path)
+        self.press(button)
+        self.wait(lambda: not job.is_busy)
+
+    def click_row(self, row):
+        table = self.study.table
+        table.scrollTo(cell := table.slides.index(row, 1))
+        self.qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualRect(cell).center())
+        self.wait(lambda: not self.study.slides.is_busy)
+
+    def column(self, column):
+        slides = self.study.table.slides
+        return [slides.data(slides.index(row, column)) for row in range(slides.rowCount())]
+
+    def give_verdict(self, finding, reader="R"):
+        self.go_to(self.study)
+        if self.study.verdict.reader != reader:
+            self.type_into(self.study.verdict.reader_edit.native, reader)
+            self.wait(lambda: not self.study.slides.is_busy)
+        self.press(self.study.verdict.buttons[finding])
+        self.qtbot.wait(20)
 
     def figures(self):
         self.wait(lambda: self.metrics.rows is not None)

@@ -6,7 +6,7 @@ import sys
 
 import typer
 
-from napari_slide2pixel.cli import demo, info, score, tggates, tiles, train, view
+from napari_slide2pixel.cli import demo, explain, export, info, score, tggates, tiles, train, view
 from napari_slide2pixel.cli.terminal import warn
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -23,6 +23,8 @@ for command in (
     tiles.tiles,
     train.train,
     score.score,
+    explain.explain,
+    export.export,
     tggates.tggates,
 ):
     app.command()(command)

@@ -3,13 +3,13 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.options import Cache, Mpp, Scheduler
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_ranking,
     progress_bars,
     say,
-    warn,
+    tell,
 )
 
 
@@ -21,19 +21,34 @@ def score(
     region: Annotated[
         Path | None, typer.Option(help="An annotation file: score only the tiles that it touches.")
     ] = None,
+    leading: Annotated[
+        int, typer.Option(min=0, help="How many slides the report shows with explanations.")
+    ] = 5,
     mpp: Mpp = None,
+    scheduler: Scheduler = None,
+    cache: Cache = None,
 ) -> None:
-    """Score slides tile by tile, and rank them."""
+    """Score slides tile by tile, and rank them. After a stop, the same command resumes."""
     from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.reports.study import report_study
     from napari_slide2pixel.results.folder import RANKING_FILE
     from napari_slide2pixel.study.score import score_study
 
     loaded = load_model(model)
     with progress_bars() as progress:
         ranking = score_study(
-            slides, loaded, out, mpp=mpp, exact=exact, region=region, progress=progress, notify=warn
+            slides,
+            loaded,
+            out,
+            mpp=mpp,
+            exact=exact,
+            region=region,
+            scheduler=scheduler,
+            progress=progress,
+            notify=tell,
         )
+        report = report_study(out, leading=leading, progress=progress)
     print_ranking(ranking)
-    say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE}")
+    say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE} and {report}")
     if ranking["score"].isna().any():
         raise typer.Exit(SOME_SLIDES_FAILED)

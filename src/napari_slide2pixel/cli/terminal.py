@@ -8,7 +8,7 @@ import rich.progress
 from rich.console import Console
 from rich.table import Table
 
-from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.progress import OUTER_STAGES, Progress
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -16,13 +16,17 @@ if TYPE_CHECKING:
 SOME_SLIDES_FAILED = 3
 """The exit status of a run that finished, but not for every slide."""
 
-_OUTER_STAGES = ("Slides", "Folds")
 _out = Console(markup=False, highlight=False, emoji=False)
 _err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
 def say(text: str) -> None:
     _out.print(text, soft_wrap=True)
+
+
+def tell(text: str) -> None:
+    """Print beside the progress, apart from the results."""
+    _err.print(text, soft_wrap=True)
 
 
 def warn(text: str) -> None:
@@ -57,8 +61,11 @@ def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
         )
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
-    for message in ranking.loc[ranking["score"].isna(), "message"]:
-        warn(f"NOT SCORED: {message}")
+    if unfamiliar := scored.loc[scored["unfamiliar"].eq(True), "slide"].tolist():
+        names = ", ".join(unfamiliar[:most_rows]) + ", ..." * (len(unfamiliar) > most_rows)
+        warn(f"UNLIKE THE TRAINING SLIDES, so that the score may mean nothing: {names}")
+    for name, message in ranking.loc[ranking["score"].isna(), ["slide", "message"]].to_numpy():
+        warn(f"NOT SCORED: {name}: {message}")
 
 
 @contextmanager
@@ -76,12 +83,16 @@ def progress_bars() -> Iterator[Progress]:
     tasks = {outer: bars.add_task("", visible=False) for outer in (True, False)}
 
     def report(stage: str, done: int, total: int) -> None:
-        outer = stage in _OUTER_STAGES
+        outer = stage in OUTER_STAGES
         at_a_tenth = done * 10 // max(total, 1) > (done - 1) * 10 // max(total, 1)
         if outer and done and at_a_tenth and not _err.is_terminal:
             _err.print(f"{stage}: {done} of {total}")
         change = bars.update if done else bars.reset
         change(tasks[outer], description=stage, completed=done, total=total, visible=True)
 
-    with bars:
-        yield report
+    try:
+        with bars:
+            yield report
+    except KeyboardInterrupt:
+        tell("Paused. The same command goes on from what was finished.")
+        raise

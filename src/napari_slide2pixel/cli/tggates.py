@@ -3,6 +3,7 @@ from typing import Annotated
 
 import typer
 
+from napari_slide2pixel.cli.options import Overwrite
 from napari_slide2pixel.cli.terminal import say
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -19,7 +20,7 @@ def tggates(
     related: Annotated[
         list[str] | None, typer.Option(help="One more finding that leaves an animal unlabelled.")
     ] = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a manifest.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """Build a manifest from Open TG-GATEs' tables."""
     from napari_slide2pixel.storage import write_table

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.options import Mpp, Overwrite
 from napari_slide2pixel.cli.terminal import progress_bars, say
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -13,7 +13,7 @@ def tiles(
     out: Annotated[Path, typer.Option("--out", "-o", help="For tiles.csv and preview.png.")],
     model: Annotated[Path | None, typer.Option(help="Tile as this model would.")] = None,
     mpp: Mpp = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace earlier files.")] = False,
+    overwrite: Overwrite = False,
 ) -> None:
     """List a slide's tissue tiles, and draw them on a preview."""
     import pandas as pd

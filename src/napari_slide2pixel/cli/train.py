@@ -3,26 +3,25 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.options import Cache, HoldOut, Mpp, Overwrite, Scheduler, Seed
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_table,
     progress_bars,
     say,
+    tell,
     warn,
 )
 
 if TYPE_CHECKING:
-    from napari_slide2pixel.training.validation import TrainingMetrics
+    from napari_slide2pixel.training.records import TrainingMetrics
 
 
 def train(
     manifest: Annotated[Path, typer.Argument(help="A table with columns slide, label and study.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the model.")],
     lesion: Annotated[str, typer.Option(help="What the labels mark, e.g. necrosis.")] = "lesion",
-    hold_out: Annotated[
-        list[str] | None, typer.Option(help="A study that takes no part. Repeat for more.")
-    ] = None,
+    hold_out: HoldOut = None,
     positive: Annotated[
         str | None, typer.Option(help="The label that means the lesion, if not 1, yes or true.")
     ] = None,
@@ -30,14 +29,17 @@ def train(
         Literal["auto", "mlp", "linear"],
         typer.Option(help="auto: the paper's head, unless validation clearly prefers linear."),
     ] = "auto",
-    seed: Annotated[int, typer.Option(min=0, max=2**31, help="Fixes folds and training.")] = 0,
+    seed: Seed = 0,
     weights: Annotated[
         Path | None, typer.Option(help="ResNet50 weights (safetensors), in place of a download.")
     ] = None,
     mpp: Mpp = None,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace a model.")] = False,
+    overwrite: Overwrite = False,
+    scheduler: Scheduler = None,
+    cache: Cache = None,
 ) -> None:
     """Train a model from slide labels, and measure it by cross-validation."""
+    from napari_slide2pixel.reports.training import report_training
     from napari_slide2pixel.study.train import train_model
 
     with progress_bars() as progress:
@@ -52,10 +54,12 @@ def train(
             mpp=mpp,
             weights=weights,
             overwrite=overwrite,
+            scheduler=scheduler,
             progress=progress,
+            notify=tell,
         )
     _print_metrics(metrics)
-    say(f"The model ({metrics.final.head} head) is in {out}")
+    say(f"The model ({metrics.final.head} head) is in {out}. See {report_training(out)}")
     for message in metrics.left_out:
         warn(f"LEFT OUT: {message}")
     if metrics.left_out:
@@ -63,8 +67,11 @@ def train(
 
 
 def _print_metrics(metrics: "TrainingMetrics") -> None:
+    from napari_slide2pixel.reports.page import figure_text
+    from napari_slide2pixel.reports.training import training_summary
+
     def shown(*values: float | None) -> list[str]:
-        return ["undefined" if value is None else f"{value:.2f}" for value in values]
+        return list(map(figure_text, values))
 
     print_table(
         ["fold", "AUC", "head", "test studies"],
@@ -73,7 +80,7 @@ def _print_metrics(metrics: "TrainingMetrics") -> None:
             for n, f in enumerate(metrics.folds, 1)
         ],
     )
-    say(f"\nROC AUC {metrics.auc_mean:.2f} ± {metrics.auc_std:.2f}, split by {metrics.split_by}\n")
+    say("\n".join(["", *training_summary(metrics), ""]))
     pooled = metrics.pooled
     print_table(
         ["at a score of 0.5", "precision", "recall"],

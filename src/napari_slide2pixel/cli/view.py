@@ -6,24 +6,24 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Mpp
+from napari_slide2pixel.cli.options import MovedSlides, Mpp
 from napari_slide2pixel.errors import Slide2PixelError
 
 
 def view(
-    target: Annotated[
-        Path | None, typer.Argument(help="A slide, or a results folder to see its top slide.")
-    ] = None,
+    target: Annotated[Path | None, typer.Argument(help="A slide, or a results folder.")] = None,
     model: Annotated[Path | None, typer.Option(help="The model for the Score widget.")] = None,
     annotations: Annotated[Path | None, typer.Option(help="The slide's annotations.")] = None,
     mpp: Mpp = None,
+    slides: MovedSlides = None,
 ) -> None:
-    """Open napari with the Score, Explain and Metrics widgets."""
+    """Open napari with all the widgets."""
     if obstacle := viewer_obstacle():
         raise Slide2PixelError(obstacle)
-    from napari_slide2pixel.plugin.launch import run_viewer
+    from napari_slide2pixel.plugin.launch import open_viewer, run_event_loop
 
-    run_viewer(target, model=model, annotations=annotations, mpp=mpp)
+    open_viewer(target, model=model, annotations=annotations, mpp=mpp, slides=slides)
+    run_event_loop()
 
 
 def viewer_obstacle() -> str | None:

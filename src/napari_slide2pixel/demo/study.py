@@ -22,6 +22,13 @@ LESION = "necrosis"
 _STUDIES = 5
 _TRAINING_SIZE, _UNSEEN_SIZE, _SAMPLE_SIZE = (1024, 512), (1536, 1536), (3584, 2560)
 _FOCI_BY_DOSE = {"Control": (0, 0, 0), "Low": (0, 1), "High": (0, 1, 2)}
+_OTHER_UNSEEN = [("Control", 0)] * 3 + [
+    ("Low", 0),
+    ("Low", 0),
+    ("Low", 1),
+    ("High", 1),
+    ("High", 2),
+]
 
 
 @dataclass(frozen=True)
@@ -36,7 +43,10 @@ class SlidePlan:
 SAMPLE = SlidePlan("synthetic-unseen-1", _STUDIES, "High", 3, _SAMPLE_SIZE)
 _UNSEEN = [
     SAMPLE,
-    *(SlidePlan(f"synthetic-unseen-{n}", _STUDIES, "Control", 0, _UNSEEN_SIZE) for n in (2, 3)),
+    *(
+        SlidePlan(f"synthetic-unseen-{n}", _STUDIES, dose, foci, _UNSEEN_SIZE)
+        for n, (dose, foci) in enumerate(_OTHER_UNSEEN, 2)
+    ),
 ]
 _TRAINING = [
     SlidePlan(f"synthetic-{study + 1}-{dose.lower()}-{n}", study, dose, foci, _TRAINING_SIZE)
@@ -69,10 +79,6 @@ class Demo:
     @property
     def results(self) -> Path:
         return self.folder / "results"
-
-    @property
-    def picture(self) -> Path:
-        return self.folder / "demo.png"
 
     def slide(self, plan: SlidePlan) -> Path:
         return self.folder / "slides" / f"{plan.name}.tif"

@@ -58,6 +58,7 @@ class ModelCard(BaseModel, frozen=True):
     studies: list[str]
     slides: list[TrainingSlide]
     calibration: Calibration | None = None
+    familiar_sha256: str | None = None
 
     def tile_size_on(self, slide: Slide) -> int:
         """Return the side of this model's tiles in the slide's level-0 pixels."""

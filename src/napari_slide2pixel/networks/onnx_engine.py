@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import threading
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from onnx import TensorProto, helper
 
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.engine import Features, available_cores
-from napari_slide2pixel.storage import atomic, cache_folder, digest, file_digest
+from napari_slide2pixel.storage import cache_folder, digest, file_digest, write_bytes
 
 INPUT = "tile"
 
@@ -49,9 +50,11 @@ class OnnxEngine:
     def __init__(self, graph: Path | bytes) -> None:
         self._session = open_session(graph, widen_int8=not has_fast_int8())
         self.workers = available_cores()
+        self._cores = threading.Semaphore(self.workers)  # several slides may share the engine
 
     def features(self, tiles: Sequence[Pixels]) -> Features:
-        return np.concatenate([self._session.run(None, {INPUT: tile[None]})[0] for tile in tiles])
+        with self._cores:
+            return np.vstack([self._session.run(None, {INPUT: tile[None]})[0] for tile in tiles])
 
 
 def cached_graph(key: object, build: Callable[[], bytes]) -> Path:
@@ -65,6 +68,5 @@ def cached_graph(key: object, build: Callable[[], bytes]) -> Path:
             return path
     graph = build()
     path = folder / f"{hashlib.sha256(graph).hexdigest()[:24]}.onnx"
-    with atomic(path) as draft:
-        draft.write_bytes(graph)
+    write_bytes(path, graph)
     return path

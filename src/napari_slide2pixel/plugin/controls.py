@@ -1,20 +1,30 @@
 """Small parts that the widgets share."""
 
-from collections.abc import Callable, Sequence
+import html
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from magicgui.widgets import ComboBox, Container, Widget
+from magicgui.types import FileDialogMode
+from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit, Widget
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
+from matplotlib.figure import Figure
 from qtpy.QtCore import QSize, Qt
 from qtpy.QtWidgets import (
     QComboBox,
     QFileDialog,
     QFrame,
     QHBoxLayout,
+    QHeaderView,
     QLabel,
     QPushButton,
     QScrollArea,
     QSizePolicy,
+    QTableWidget,
+    QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
@@ -25,6 +35,8 @@ class Text(QLabel):
 
     def __init__(self, text: str = "", *, heading: bool = False) -> None:
         super().__init__(text)
+        if not text:
+            self.hide()
         self._style = "font-size: 15px; font-weight: bold;" if heading else ""
         self.setStyleSheet(self._style)
         self.setTextFormat(Qt.TextFormat.PlainText)
@@ -40,22 +52,76 @@ class Text(QLabel):
             self.setStyleSheet(style)
 
 
+class Plot(FigureCanvasQTAgg):
+    def __init__(self, height: int, rows: int = 1) -> None:
+        super().__init__(Figure(figsize=(3.4, height / 100), layout="constrained"))  # type: ignore[no-untyped-call]
+        self.setFixedHeight(height)
+        self._panels: list[Axes] = list(self.figure.subplots(rows, squeeze=False).flat)
+
+    @contextmanager
+    def redrawn(self) -> Iterator[list[Axes]]:
+        for axes in self._panels:
+            axes.clear()
+        yield self._panels
+        self.figure.canvas.draw()
+
+    def wheelEvent(self, event: Any) -> None:  # noqa: N802
+        event.ignore()  # so that the panel scrolls
+
+
+class Table(QTableWidget):
+    """A few rows of text, under headings with their tooltips."""
+
+    def __init__(self, headings: Sequence[tuple[str, str]], height: int = 140) -> None:
+        super().__init__(0, len(headings))
+        for column, (heading, tooltip) in enumerate(headings):
+            item = QTableWidgetItem(heading)
+            item.setToolTip(tooltip)
+            self.setHorizontalHeaderItem(column, item)
+        header, numbers = self.horizontalHeader(), self.verticalHeader()
+        if header is not None and numbers is not None:
+            header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
+            numbers.setDefaultSectionSize(24)
+            numbers.hide()
+        self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
+        self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
+        self.setFixedHeight(height)
+
+    def show_rows(self, rows: Sequence[Iterable[str]]) -> None:
+        self.setRowCount(len(rows))
+        for row, cells in enumerate(rows):
+            for column, text in enumerate(cells):
+                item = QTableWidgetItem(text)
+                item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
+                self.setItem(row, column, item)
+        self.show()
+
+
+def stack(parent: QWidget, *parts: QWidget | Sequence[QWidget], margin: int = 0) -> QVBoxLayout:
+    """Lay parts out in a column. A sequence becomes one row."""
+    column = QVBoxLayout(parent)
+    column.setContentsMargins(margin, margin, margin, margin)
+    for part in parts:
+        if isinstance(part, QWidget):
+            column.addWidget(part)
+        else:
+            row = QHBoxLayout()
+            column.addLayout(row)
+            for widget in part:
+                row.addWidget(widget)
+    return column
+
+
 class Panel(QScrollArea):
     """A column of controls that scrolls on a small screen."""
 
-    def fill(self, *parts: QWidget | Sequence[QWidget]) -> None:
-        """Stack the parts. A sequence becomes one row."""
+    def fill(self, *parts: QWidget | Sequence[QWidget], grow: QWidget | None = None) -> None:
+        """`grow` takes the room that is left over."""
         content = QWidget()
-        column = QVBoxLayout(content)
-        for part in parts:
-            if isinstance(part, QWidget):
-                column.addWidget(part)
-            else:
-                row = QHBoxLayout()
-                column.addLayout(row)
-                for widget in part:
-                    row.addWidget(widget)
-        column.addStretch()
+        column = stack(content, *parts, margin=8)
+        column.addStretch(1)
+        if grow:
+            column.setStretchFactor(grow, 1000)
         self.setWidget(content)
         self.setWidgetResizable(True)
         self.setFrameShape(QFrame.Shape.NoFrame)
@@ -63,7 +129,7 @@ class Panel(QScrollArea):
         self.setMinimumWidth(370)
 
     def sizeHint(self) -> QSize:  # noqa: N802
-        return QSize(390, 700)
+        return QSize(410, 700)
 
 
 def button(label: str, tooltip: str, on_click: Callable[[], None]) -> QPushButton:
@@ -88,6 +154,34 @@ def offer(box: ComboBox, choices: Sequence[tuple[str, Any]], value: Any) -> None
         box.choices = choices
         if choices:
             box.value = value
+
+
+def plain_tooltip(text: str) -> str:
+    """Qt would read a tooltip as HTML if it looked like some."""
+    return f"<p>{html.escape(text)}</p>"
+
+
+def folder_field(label: str, tooltip: str) -> FileEdit:
+    field = FileEdit(label=label, mode=FileDialogMode.EXISTING_DIRECTORY, tooltip=tooltip)
+    field.choose_btn.text = "Choose…"
+    return field
+
+
+def typed_path(field: FileEdit | LineEdit) -> Path | None:
+    line = field.line_edit if isinstance(field, FileEdit) else field
+    typed = line.value.strip().strip('"')
+    return Path(typed).expanduser().absolute() if typed else None
+
+
+def unused(path: Path) -> Path:
+    """Return the path, or the first like it that does not exist."""
+    numbered = (path.with_name(f"{path.stem}-{n}{path.suffix}") for n in itertools.count(2))
+    return next(each for each in itertools.chain([path], numbered) if not each.exists())
+
+
+def ask_for_folder(parent: QWidget, question: str, near: Path | None = None) -> Path | None:
+    chosen = QFileDialog.getExistingDirectory(parent, question, str(near or ""))
+    return Path(chosen) if chosen else None
 
 
 def ask_for_file(

@@ -1,15 +1,17 @@
 """Explain the selected tile, or the top tiles."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 from magicgui.widgets import ComboBox, FloatSlider
 from napari import Viewer
 
+from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.explaining.store import save_explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form
 from napari_slide2pixel.plugin.job_bar import JobBar
-from napari_slide2pixel.plugin.models import model_in
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress
 
@@ -73,7 +75,7 @@ class ExplainWidget(Panel):
 
     def explain_top(self) -> None:
         if result := self.session.result:
-            self._explain(result.scores.top(self.session.top_count))
+            self._explain(result.top(self.session.top_count))
 
     def _explain(self, tiles: Sequence[Tile]) -> None:
         session = self.session
@@ -83,14 +85,24 @@ class ExplainWidget(Panel):
         wanted = [tile for tile in tiles if tile not in result.explanations]
         finished: dict[Tile, Explanation] = {}
 
+        folder = result.model_folder if result.model_folder.exists() else session.model_folder
+
         def work(progress: Progress) -> None:
+            if not wanted:
+                return
+            if not (folder and folder.exists()):
+                raise Slide2PixelError(f"{result.model_folder} has moved. Choose it under Score.")
             progress("Loading the model", 0, 0)
             from napari_slide2pixel.explaining.explain import explain_tiles
+            from napari_slide2pixel.networks.model import shared_model
 
-            model = model_in(result.model_folder, result.card.head_sha256)
+            model = shared_model(folder, result.card)
             progress("Explaining", 0, len(wanted))
             for explanation in explain_tiles(result.slide, model, wanted):
                 finished[explanation.tile] = explanation
+                if result.store:
+                    with suppress(RunError):  # results that are read-only can still be explained
+                        save_explanation(result.store, explanation)
                 progress("Explaining", len(finished), len(wanted))
 
         def show_finished(_: None = None) -> None:

@@ -1,17 +1,17 @@
 """Long work off the GUI thread, with progress, time left, Cancel and one clear message."""
 
 import logging
-import queue
 import threading
 import time
 from collections.abc import Callable
 from typing import TypeVar
 
 from qtpy.QtCore import QTimer, Signal
-from qtpy.QtWidgets import QGridLayout, QProgressBar, QPushButton, QWidget
+from qtpy.QtWidgets import QProgressBar, QWidget
 
 from napari_slide2pixel.errors import CancelledError, Slide2PixelError
-from napari_slide2pixel.plugin.controls import Text
+from napari_slide2pixel.plugin.controls import Text, button, stack
+from napari_slide2pixel.plugin.job import Job
 from napari_slide2pixel.plugin.slide_view import SlideView
 from napari_slide2pixel.progress import Progress
 
@@ -20,43 +20,7 @@ Outcome = TypeVar("Outcome")
 _TICK_SECONDS = 1.0
 
 
-class _Job:
-    """All that the thread touches. It holds no Qt object, since those may be deleted under it."""
-
-    def __init__(self, view: SlideView | None) -> None:
-        self.view = view
-        self.cancelled = False
-        self.step = ("Starting", 0, 0)
-        self.stage_began = (time.monotonic(), 0)
-        self.ending: queue.SimpleQueue[tuple[object, Exception | None]] = queue.SimpleQueue()
-
-    @property
-    def is_unwanted(self) -> bool:
-        gone = (self.view and self.view.is_closed) or not threading.main_thread().is_alive()
-        return self.cancelled or gone
-
-    def progress(self, stage: str, done: int, total: int) -> None:
-        if self.is_unwanted:
-            raise CancelledError
-        if stage != self.step[0]:
-            self.stage_began = (time.monotonic(), done)
-        self.step = (stage, done, total)
-
-    def run(self, work: Callable[[Progress], object]) -> None:
-        try:
-            self.ending.put((work(self.progress), None))
-        except Exception as error:  # torch's RuntimeError too, or the widget would wait for ever
-            self.ending.put((None, error))
-
-    def time_left(self) -> str:
-        (_, done, total), (began, done_then) = self.step, self.stage_began
-        if done <= done_then or (spent := time.monotonic() - began) < 2:
-            return ""
-        seconds = spent / (done - done_then) * (total - done)
-        return f", {seconds / 60:.0f} min left" if seconds > 90 else f", {seconds:.0f} s left"
-
-
-def _cancel_all(jobs: list[_Job]) -> None:
+def _cancel_all(jobs: list[Job]) -> None:
     for job in jobs:
         job.cancelled = True
 
@@ -65,16 +29,13 @@ class JobBar(QWidget):
     ticked = Signal()
     busy_changed = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, *, can_pause: bool = False) -> None:
         super().__init__()
-        self.bar, self.cancel_button, self.message = QProgressBar(), QPushButton("Cancel"), Text()
-        layout = QGridLayout(self)
-        layout.setContentsMargins(0, 0, 0, 0)
-        layout.addWidget(self.bar, 0, 0)
-        layout.addWidget(self.cancel_button, 0, 1)
-        layout.addWidget(self.message, 1, 0, 1, 2)
-        self.cancel_button.clicked.connect(self.cancel)
-        self._running: list[_Job] = []
+        self.bar, self.message, self._can_pause = QProgressBar(), Text(), can_pause
+        self.pause_button = button("Pause", "Free the computer for a while.", self._toggle_pause)
+        self.cancel_button = button("Cancel", "Stop. Finished tiles are kept.", self.cancel)
+        stack(self, (self.bar, self.pause_button, self.cancel_button), self.message)
+        self._running: list[Job] = []
         self._finish: Callable[[object, Exception | None], None] | None = None
         self._timer = QTimer(self)
         self._timer.setInterval(50)
@@ -97,7 +58,7 @@ class JobBar(QWidget):
     ) -> None:
         """Run `work` in a thread, in place of any earlier work. Closing `view` cancels it."""
         self.cancel()
-        job = _Job(view)
+        job = Job(view)
 
         def finish(outcome: Outcome, error: Exception | None) -> None:
             if error is None and not job.is_unwanted:
@@ -142,19 +103,25 @@ class JobBar(QWidget):
         if finish:
             finish(*job.ending.get())
 
-    def _tick(self, job: _Job) -> None:
+    def _tick(self, job: Job) -> None:
         self._next_tick = time.monotonic() + _TICK_SECONDS
-        stage, done, total = job.step
-        self.bar.setValue(100 * done // max(total, 1))
-        count = f": {done} of {total}{job.time_left()}" if total else "…"
-        self.message.say("Stopping…" if job.is_unwanted else stage + count)
+        self.bar.setValue(job.percent)
+        self.message.say(job.text())
         self.ticked.emit()
+
+    def _toggle_pause(self) -> None:
+        for job in self._running:
+            job.paused = not job.paused
+            self.pause_button.setText("Resume" if job.paused else "Pause")
+            self._tick(job)
 
     def _show_bar(self, busy: bool) -> None:
         self._next_tick = 0.0
         self.bar.setValue(0)
         self.bar.setVisible(busy)
         self.cancel_button.setVisible(busy)
+        self.pause_button.setVisible(busy and self._can_pause)
+        self.pause_button.setText("Pause")
         self.message.say("")
         (self._timer.start if busy else self._timer.stop)()
         self.busy_changed.emit()

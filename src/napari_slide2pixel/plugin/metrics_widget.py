@@ -14,10 +14,19 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
+from napari_slide2pixel.plugin.controls import (
+    Panel,
+    Plot,
+    Table,
+    Text,
+    ask_for_file,
+    button,
+    form,
+    offer,
+)
 from napari_slide2pixel.plugin.explain_widget import MAP_NAMES
 from napari_slide2pixel.plugin.job_bar import JobBar
-from napari_slide2pixel.plugin.metrics_display import MetricsTable, ThresholdPlot, figure_text
+from napari_slide2pixel.plugin.metrics_display import METRIC_HEADINGS, show_curves
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import (
     REGION_KEY,
@@ -29,6 +38,7 @@ from napari_slide2pixel.plugin.shapes import (
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.writers import save_annotations
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.reports.page import figure_text
 from napari_slide2pixel.storage import write_table
 
 PLOTTED_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
@@ -54,7 +64,7 @@ class MetricsWidget(Panel):
         self.loading, self.job = JobBar(), JobBar()
         self.hint, self.headline, self.summary = Text(), Text(heading=True), Text()
         self.strays = Text()
-        self.table, self.plot = MetricsTable(), ThresholdPlot()
+        self.table, self.plot = Table([("Score", "The tile's score."), *METRIC_HEADINGS]), Plot(220)
         self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
         self._form = form(self.layer_box, self.class_box, self.cropped_box)
         self.fill(
@@ -234,9 +244,7 @@ class MetricsWidget(Panel):
             f"{len(shown)} explained tiles that hold an annotation. "
             f"{MAP_NAMES[self.session.kind]} map, threshold {threshold:.2f}."
         )
-        self.table.show_rows(shown)
-        self.table.show()
+        self.table.show_rows(shown[["score", *METRICS]].map(figure_text).to_numpy().tolist())
         self.export_button.show()
         if counted:
-            self.plot.show()
-            self.plot.show_curves(rows, threshold)
+            show_curves(self.plot, rows, threshold)

@@ -12,7 +12,14 @@ from qtpy.QtCore import QTimer
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
-from napari_slide2pixel.plugin.slide_view import CAPTIONS, FRAME, SCORES, TILES, SlideView
+from napari_slide2pixel.plugin.slide_view import (
+    CAPTIONS,
+    DISMISSED,
+    FRAME,
+    SCORES,
+    TILES,
+    SlideView,
+)
 
 if TYPE_CHECKING:
     from napari_slide2pixel.plugin.session import Session
@@ -62,7 +69,8 @@ class Navigation:
         """Fly to the next or the previous of the top tiles."""
         session = self._session
         if session.current and session.result:
-            top, selected = session.result.scores.top(session.top_count), session.current.selected
+            top, selected = session.result.top(session.top_count), session.current.selected
+            by *= session.current.has_visited  # or the first press would skip the top tile
             self.fly_to(top[(top.index(selected) + by) % len(top) if selected in top else 0])
 
     def suit_zoom(self) -> None:
@@ -75,7 +83,7 @@ class Navigation:
         for layer in filter(view.owns, session.shapes_layers()):
             if self._is_new(layer, width):
                 layer.edge_width = layer.current_edge_width = width
-        for role, own in ((FRAME, width), (TILES, width / 2)):
+        for role, own in ((FRAME, width), (DISMISSED, width), (TILES, width / 2)):
             if (frame := view.overlays.get(role)) is not None and self._is_new(frame, own):
                 frame.edge_width = own
         if not session.result:

@@ -91,6 +91,13 @@ def frame_layer_data(tiles: Sequence[Tile]) -> LayerData:
     return edges, {"edge_color": "black", "vector_style": "line", "opacity": 1.0}, "vectors"
 
 
+def cross_layer_data(tiles: Sequence[Tile]) -> LayerData:
+    edges, options, kind = frame_layer_data(tiles)
+    corners = edges[:, 0].reshape(-1, 4, 2)
+    diagonals = np.stack([corners[:, :2], corners[:, 2:] - corners[:, :2]], axis=2)
+    return diagonals.reshape(-1, 2, 2), options, kind
+
+
 def _mosaic(
     slide: Slide, explained: Collection[Explanation], kind: str, paint: Paint, empty: np.generic
 ) -> list[TileMosaic]:

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 import numpy as np
-from magicgui.types import FileDialogMode
-from magicgui.widgets import ComboBox, FileEdit, LineEdit, SpinBox
+from magicgui.widgets import ComboBox, LineEdit, SpinBox
 from napari import Viewer
 from napari.layers import Layer
 
@@ -13,13 +12,15 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.card import read_card
 from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
-from napari_slide2pixel.plugin.models import model_in, remember_model, remembered_model
+from napari_slide2pixel.plugin.model_field import ModelField
+from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_layer import slide_layer_data
 from napari_slide2pixel.plugin.slide_view import Result, SlideView
 from napari_slide2pixel.plugin.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.top_tiles import ScoreLegend, TopTiles
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.scores import UNFAMILIAR
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, ZARR_INDEX_FILES
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
@@ -37,19 +38,15 @@ class ScoreWidget(Panel):
         self.mpp_edit = LineEdit(
             label="µm per pixel", tooltip="From the file. Type it if missing: about 0.5 at 20x."
         )
-        self.model_edit = FileEdit(
-            label="Model",
-            mode=FileDialogMode.EXISTING_DIRECTORY,
-            tooltip="A trained model's folder.",
-        )
-        self.model_edit.choose_btn.text = "Choose…"
+        self.model_edit = ModelField(self.session, self).edit
         self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
         self.tissue, self.job, self.coverage = (
             TissuePanel(self.session, self._tile_size),
-            JobBar(),
+            JobBar(can_pause=True),
             Text(),
         )
         self.hint, self.headline, self.caption = Text(), Text(heading=True), Text()
+        self.unfamiliar = Text()
         self.legend, self.pointer, self.top_tiles = ScoreLegend(), Text(" "), TopTiles()
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
         self._inputs = form(self.slide_box, self.mpp_edit, self.model_edit)
@@ -62,6 +59,7 @@ class ScoreWidget(Panel):
             self.job,
             self.hint,
             self.headline,
+            self.unfamiliar,
             self.coverage,
             self.caption,
             self.legend,
@@ -71,12 +69,10 @@ class ScoreWidget(Panel):
         )
         self._running: tuple[SlideView, int, dict[Tile, float]] | None = None
         self._shown_slide: Slide | None = None
-        if remembered := remembered_model():
-            self.model_edit.value = remembered
 
         self.slide_box.changed.connect(self._switch_slide)
-        self.model_edit.changed.connect(self._refresh, max_args=0)
-        self.model_edit.changed.connect(self.tissue.retile, max_args=0)
+        self.session.model_chosen.connect(self._refresh)
+        self.session.model_chosen.connect(self.tissue.retile)
         self.count_box.changed.connect(self._set_top_count)
         self.mpp_edit.native.editingFinished.connect(self._apply_pixel_size)
         self.top_tiles.chosen.connect(self.session.navigation.fly_to)
@@ -100,7 +96,7 @@ class ScoreWidget(Panel):
         self.job.start(work, add)
 
     def score(self) -> None:
-        view, folder = self.session.current, self._model_folder()
+        view, folder = self.session.current, self.session.model_folder
         if not (view and folder and self._apply_pixel_size()):
             return
         slide, before = view.slide, view.result
@@ -110,15 +106,16 @@ class ScoreWidget(Panel):
         except Slide2PixelError as error:
             self.job.fail(error)
             return
-        remember_model(folder)
+        remember(model=folder)
         so_far: dict[Tile, float] = {}
         tissue, region = view.tissue(), self.tissue.region(view)
 
         def work(progress: Progress) -> Result:
             progress("Loading the model", 0, 0)
+            from napari_slide2pixel.networks.model import shared_model
             from napari_slide2pixel.scoring.score import score_slide
 
-            model = model_in(folder, card.head_sha256)
+            model = shared_model(folder, card)
             scores = score_slide(
                 slide,
                 model,
@@ -150,12 +147,8 @@ class ScoreWidget(Panel):
                 view.show_scores(size, so_far.copy())
 
     def _tile_size(self, slide: Slide) -> int:
-        folder = self._model_folder()
+        folder = self.session.model_folder
         return read_card(folder).tile_size_on(slide) if folder else TILE_SIZE
-
-    def _model_folder(self) -> Path | None:
-        typed = self.model_edit.line_edit.value.strip().strip('"')
-        return Path(typed).expanduser().absolute() if typed else None
 
     def _ask_for_slide(self) -> None:
         near = self.session.current.slide.path if self.session.current else None
@@ -199,12 +192,13 @@ class ScoreWidget(Panel):
         ready = bool(view and not view.is_scoring and idle)
         self.open_button.setEnabled(idle)
         self.mpp_edit.enabled = ready
-        self.score_button.setEnabled(ready and self._model_folder() is not None)
+        self.score_button.setEnabled(ready and self.session.model_folder is not None)
         self.hint.say(self._next_step() if idle else "")
         for part in (self.pointer, self._count.native, self.top_tiles):
             part.setVisible(result is not None)
         self.legend.setVisible(bool(result or (view and view.is_scoring)))
         self.headline.say(_headline(result) if result else "")
+        self.unfamiliar.say(UNFAMILIAR * bool(result and result.scores.is_unfamiliar), alarm=True)
         self.coverage.say(_coverage_text(result) if result else "")
         self.caption.say(result.card.caption() if result else "")
         with self.count_box.changed.blocked():
@@ -222,13 +216,20 @@ class ScoreWidget(Panel):
             return (
                 "This file does not give its pixel size. Type it above: about 0.5 for a 20x scan."
             )
-        return "Press Score slide." if self._model_folder() else "Choose a trained model's folder."
+        return (
+            "Press Score slide."
+            if self.session.model_folder
+            else "Choose a trained model's folder."
+        )
 
 
 def _headline(result: Result) -> str:
     score = result.scores.slide_score
     what = "PART of the slide, score" if result.scores.coverage.partial else "Slide score"
-    return f"{what} {score:.2f}: {result.card.verdict(score)}"
+    text = f"{what} {score:.2f}: {result.card.verdict(score)}"
+    if result.dismissed:
+        text += f"\n{result.score_of[result.top(1)[0]]:.2f} without the dismissed tiles"
+    return text
 
 
 def _coverage_text(result: Result) -> str:

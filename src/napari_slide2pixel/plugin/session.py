@@ -16,6 +16,7 @@ from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRE
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin import overlays
 from napari_slide2pixel.plugin.navigation import Navigation
+from napari_slide2pixel.plugin.preferences import remembered
 from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of, place_on
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY
 from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, Result, SlideView
@@ -27,6 +28,7 @@ _BOUND_KEY = "slide2pixel.slide_path"
 class Session(QObject):
     changed = Signal()
     shapes_edited = Signal()
+    model_chosen = Signal()
     hovered = Signal(object)
     """With the score under the pointer, or None."""
 
@@ -45,6 +47,7 @@ class Session(QObject):
         self.views: list[SlideView] = []
         self.current: SlideView | None = None
         self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
+        self.model_folder = remembered().model
         self.navigation = Navigation(self)
         self._switching = False
         viewer.layers.events.inserted.connect(self._on_inserted)
@@ -75,10 +78,17 @@ class Session(QObject):
             view.show_scores(result.tile_size, result.score_of)
             view.show_unexamined(result.scores.coverage)
             view.show_explanations(self.kind, self.threshold)
-        self.select(view, result.scores.top(1)[0] if result else None)
+            view.show_dismissed()
+        self.select(view, result.top(1)[0] if result else None)
+        view.has_visited = False
+
+    def choose_model(self, folder: Path | None) -> None:
+        if folder != self.model_folder:
+            self.model_folder = folder
+            self.model_chosen.emit()
 
     def select(self, view: SlideView, tile: Tile | None) -> None:
-        view.selected = tile
+        view.selected, view.has_visited = tile, True
         if tile:
             view.show(FRAME, overlays.frame_layer_data([tile]))
         else:
@@ -101,6 +111,9 @@ class Session(QObject):
             for layer in self.viewer.layers
             if isinstance(layer, Shapes) and layer.metadata.get(_BOUND_KEY, here) == here
         ]
+
+    def loaded_shapes(self) -> list[Shapes]:
+        return [layer for layer in self.shapes_layers() if SOURCE_KEY in layer.metadata]
 
     def view_of(self, layer: Shapes) -> SlideView | None:
         """Return the open slide that a Shapes layer lies on."""

@@ -1,5 +1,6 @@
 """One open slide: its results, and the layers that lie on it."""
 
+import weakref
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,7 +11,7 @@ from napari.components import LayerList
 from napari.layers import Layer
 from qtpy.QtCore import QTimer
 
-from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.networks.card import ModelCard
 from napari_slide2pixel.plugin import overlays
@@ -23,6 +24,9 @@ from napari_slide2pixel.tissue.mask import TissueMask
 
 SCORES, ATTRIBUTION, MASK = "tile scores", "attribution", "mask"
 CAPTIONS, FRAME = "explained scores", "selected tile"
+DISMISSED = "dismissed tiles"
+VIEW_KEY = "slide2pixel.overlay"
+"""Under this, a layer of results keeps its view and its role, for napari's writers."""
 TISSUE, TILES, UNEXAMINED = "tissue", "tiles to score", "not examined"
 
 
@@ -35,6 +39,13 @@ class Result:
     card: ModelCard
     scores: Scores
     explanations: dict[Tile, Explanation] = field(default_factory=dict)
+    dismissed: set[Tile] = field(default_factory=set)
+    store: Path | None = None
+    """Where new explanations are saved, for a slide of a study."""
+
+    def top(self, count: int) -> list[Tile]:
+        best = self.scores.top(count + len(self.dismissed))
+        return [tile for tile in best if tile not in self.dismissed][:count]
 
     @cached_property
     def score_of(self) -> dict[Tile, float]:
@@ -59,6 +70,9 @@ class SlideView:
         self.in_view: Box | None = None
         """What the user looks at. Scoring reads it from its own thread."""
         self.is_scoring = self.is_closed = False
+        self.shown_mask = (DEFAULT_KIND, DEFAULT_THRESHOLD)
+        self.has_visited = False
+        """Whether the user has gone to a tile yet, or still sees the whole slide."""
         self.overlays: dict[str, Layer] = {}
         self._layers = layers
         self._cells: dict[Layer, float] = {}
@@ -139,6 +153,12 @@ class SlideView:
     def show_scores(self, size: int, scores: Mapping[Tile, float]) -> None:
         self.show(SCORES, overlays.score_layer_data(self.slide, size, scores), size)
 
+    def show_dismissed(self) -> None:
+        if self.result and self.result.dismissed:
+            self.show(DISMISSED, overlays.cross_layer_data(sorted(self.result.dismissed)))
+        else:
+            self.remove(DISMISSED)
+
     def show_explanations(self, kind: str, threshold: float) -> None:
         if not (self.result and self.result.explanations):
             return
@@ -151,6 +171,7 @@ class SlideView:
     def show_mask(self, kind: str, threshold: float) -> None:
         if self.result and (explained := self.result.explanations.values()):
             cell = self.result.tile_size / self.result.card.tile_size
+            self.shown_mask = (kind, threshold)
             self.show(MASK, overlays.mask_layer_data(self.slide, explained, kind, threshold), cell)
 
     def show(self, role: str, layer_data: LayerData, cell: float = 1) -> None:
@@ -164,6 +185,7 @@ class SlideView:
             self.remove(role)
             placed = {"name": f"{self.slide.name} {role}", **grid_transform(self.layer, cell)}
             layer = self.overlays[role] = Layer.create(data, options | placed, kind)
+            layer.metadata[VIEW_KEY] = (weakref.ref(self), role)
             if role == MASK:
                 layer.contour = 2
             self.attach(layer, cell)

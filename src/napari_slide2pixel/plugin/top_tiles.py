@@ -36,7 +36,7 @@ class TopTiles(QListWidget):
         self.itemClicked.connect(self._choose)
 
     def show_top(self, result: Result | None, count: int, selected: Tile | None) -> None:
-        tiles = result.scores.top(count) if result else []
+        tiles = result.top(count) if result else []
         self.blockSignals(True)
         if result is not self._result or tiles != self._tiles:
             self._result, self._tiles, self._pictured = result, tiles, 0

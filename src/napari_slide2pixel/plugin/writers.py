@@ -1,4 +1,4 @@
-"""napari's writer for annotations, as QuPath GeoJSON."""
+"""napari's writers: annotations, scores and masks for QuPath, and maps as OME-Zarr."""
 
 from pathlib import Path
 from typing import Any
@@ -9,9 +9,18 @@ from napari.layers import Layer, Shapes
 from napari_slide2pixel.annotations.frames import Placement, placement_on
 from napari_slide2pixel.annotations.geojson import write_geojson
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.exports.qupath import mask_regions, tile_regions, write_for_qupath
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of
-from napari_slide2pixel.plugin.slide_view import SlideView
+from napari_slide2pixel.plugin.slide_layer import LayerData
+from napari_slide2pixel.plugin.slide_view import (
+    ATTRIBUTION,
+    MASK,
+    SCORES,
+    VIEW_KEY,
+    Result,
+    SlideView,
+)
 
 
 def annotation_writer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
@@ -33,3 +42,36 @@ def save_annotations(path: Path, layer: Shapes, view: SlideView | None) -> None:
         placement = Placement()
     regions = annotations_of(layer, view.layer if view else None).regions
     write_geojson(path, map(Placement().after_undoing(placement).region, regions))
+
+
+def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
+    """Save the tile scores or the explanations' masks, with classes and measurements."""
+    view, result, role = _overlay(layers, SCORES, MASK)
+    if role == SCORES:
+        regions = tile_regions(result.scores, result.card, result.dismissed)
+    else:
+        regions = mask_regions(result.explanations.values(), result.card, *view.shown_mask)
+    write_for_qupath(Path(path), regions, result.slide.bounds[:2])
+    return [path]
+
+
+def attribution_writer(path: str, layers: list[LayerData]) -> list[str]:
+    from napari_slide2pixel.exports.ome_zarr import write_attribution
+
+    _, result, _ = _overlay(layers, ATTRIBUTION)
+    slide, explained = result.slide, result.explanations.values()
+    write_attribution(Path(path), explained, (slide.width, slide.height), slide.require_mpp())
+    return [path]
+
+
+def _overlay(layers: list[LayerData], *roles: str) -> tuple[SlideView, Result, str]:
+    owner, role = layers[0][1]["metadata"].get(VIEW_KEY, (None, None))
+    if (
+        layers[1:]
+        or role not in roles
+        or not (view := owner())
+        or not view.result
+        or view.is_scoring
+    ):
+        raise Slide2PixelError(f"This format is for a scored slide's {' or '.join(roles)} layer.")
+    return view, view.result, role

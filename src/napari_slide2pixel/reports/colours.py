@@ -1,6 +1,7 @@
 """Colours that the viewer and the figures share. They differ in lightness as well as in hue."""
 
 SCORE_COLOURMAP = "viridis"
+BLUE, ORANGE = "#0072b2", "#e66100"
 MASK_COLOUR = "#ffe600"
 ANNOTATION_COLOUR = "#00e5ff"
 TISSUE_COLOUR, INK_COLOUR, UNEXAMINED_COLOUR = "#0072b2", "#ff6d00", "#909090"

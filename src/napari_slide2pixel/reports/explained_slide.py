@@ -1,11 +1,11 @@
-"""One picture of the whole path: a slide's scores, its top tile, and that tile's maps."""
+"""One picture of the whole path: a slide's scores, and its top tiles with their maps."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.collections import PatchCollection
+from matplotlib.colors import to_rgba_array
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -13,51 +13,71 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.networks.card import ModelCard
-from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR, MASK_COLOUR, SCORE_COLOURMAP
+from napari_slide2pixel.reports.colours import (
+    ANNOTATION_COLOUR,
+    MASK_COLOUR,
+    SCORE_COLOURMAP,
+    UNEXAMINED_COLOUR,
+)
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import atomic
 
 
-def save_explained_slide(
-    path: Path,
+def explained_slide(
     slide: Slide,
     card: ModelCard,
     scores: Scores,
-    explanation: Explanation,
+    explanations: Sequence[Explanation],
     annotations: Annotations,
-) -> None:
-    figure = Figure(figsize=(15, 5.4), layout="constrained")
-    panels: Sequence[Axes] = figure.subplots(1, 3)
-    _draw_scores(panels[0], slide, scores)
-    panels[0].set_title(f"{slide.name}: {scores.slide_score:.2f}", parse_math=False)
-
-    pixels = slide.read_tile(explanation.tile, card.tile_size)
-    annotated = annotations.mask(*explanation.tile.box, shape=(card.tile_size, card.tile_size))
-    for axes, kind, name in zip(
-        panels[1:], ("abs", "evidence"), ("Contextual map", "Evidence map"), strict=True
-    ):
-        axes.imshow(pixels)
-        _outline(axes, annotated, ANNOTATION_COLOUR)
-        _outline(axes, explanation.mask(DEFAULT_THRESHOLD, kind), MASK_COLOUR)
-        axes.set_title(f"{name} of the top tile (score {explanation.score:.2f})")
-    for axes in panels:
+) -> Figure:
+    figure = Figure(figsize=(12, 4.8), layout="constrained")
+    halves = figure.add_gridspec(1, 2, width_ratios=(5, 7))
+    overview = figure.add_subplot(halves[0])
+    _draw_scores(overview, slide, scores)
+    columns = halves[1].subgridspec(2, max(3, len(explanations))).subplots(squeeze=False).T
+    lesion = annotations.class_for(card.lesion)
+    for number, (explanation, panels) in enumerate(zip(explanations, columns, strict=False), 1):
+        tile = explanation.tile
+        overview.annotate(
+            str(number),
+            (tile.x + tile.size / 2, tile.y + tile.size / 2),
+            (24 * number - 48, 20),
+            textcoords="offset points",
+            arrowprops={"arrowstyle": "-"},
+            bbox={"boxstyle": "circle", "facecolor": "white"},
+        )
+        pixels = slide.read_tile(tile, len(explanation.ranks()))
+        annotated = annotations.mask(*tile.box, classes=lesion, shape=(len(pixels), len(pixels)))
+        for axes, kind in zip(panels, ("abs", "evidence"), strict=True):
+            axes.imshow(pixels)
+            draw_outline(axes, annotated, ANNOTATION_COLOUR)
+            draw_outline(axes, explanation.mask(DEFAULT_THRESHOLD, kind), MASK_COLOUR)
+        panels[0].set_title(f"Tile {number}: score {explanation.score:.2f}", fontsize=10)
+    for axes in (overview, *columns.flat):
         axes.set_axis_off()
-    legend = f"Yellow: the top {1 - DEFAULT_THRESHOLD:.0%} of pixels. Cyan: the annotation."
-    figure.supxlabel(f"{legend}\n{card.caption()}", fontsize=10, parse_math=False)
-    with atomic(path) as draft:
-        figure.savefig(draft, dpi=100)
+    return figure
+
+
+def draw_outline(axes: Axes, mask: Mask, colour: str, corner: tuple[float, float] = (0, 0)) -> None:
+    """Outline a mask whose first pixel lies at `corner`, closed along the mask's own edge."""
+    if mask.any():
+        xs, ys = (
+            np.arange(-1, side + 1) + at for side, at in zip(mask.T.shape, corner, strict=True)
+        )
+        axes.set_autoscale_on(False)
+        axes.contour(xs, ys, np.pad(mask, 1), [0.5], colors=colour, linewidths=1.3)
 
 
 def _draw_scores(axes: Axes, slide: Slide, scores: Scores) -> None:
     axes.imshow(slide.thumbnail(1000), extent=(0, slide.width, slide.height, 0))
+    unexamined, skip = scores.coverage.unexamined, max(scores.coverage.unexamined.shape) // 1000 + 1
+    height, width = np.multiply(unexamined.shape, scores.coverage.step)
+    greys = to_rgba_array([UNEXAMINED_COLOUR] * 2, alpha=[0, 0.65])
+    axes.imshow(greys[unexamined[::skip, ::skip].astype(int)], extent=(0, width, height, 0))
     squares = [Rectangle((x, y), size, size) for x, y, size in scores.grid]
-    tiles = PatchCollection(squares, cmap=SCORE_COLOURMAP, alpha=0.45)
+    tiles = PatchCollection(squares, cmap=SCORE_COLOURMAP, alpha=0.5, linewidths=0)
     tiles.set(array=np.asarray(scores.tiles["score"]), clim=(0, 1))
     axes.add_collection(tiles)
+    x, y, width, height = slide.bounds
+    axes.set(xlim=(x, x + width), ylim=(y + height, y))
     axes.figure.colorbar(tiles, ax=axes, shrink=0.7, label="tile score")
-
-
-def _outline(axes: Axes, mask: Mask, colour: str) -> None:
-    if mask.any() and not mask.all():
-        axes.contour(mask, [0.5], colors=colour, linewidths=1.5)

@@ -1,8 +1,9 @@
 """One slide's tile scores."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,10 @@ from scipy.special import expit
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.tissue.grid import Coverage
 
+UNFAMILIAR = (
+    "Unlike the training slides (another stain, organ or scanner?). Its score may mean nothing."
+)
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -20,6 +25,21 @@ class Scores:
     """These still order the tiles whose scores round to 1."""
     exact: NDArray[np.bool_]
     coverage: Coverage
+    strangeness: float | None = None
+    """Above 1, the slide is unlike those that the model was trained on."""
+
+    @property
+    def is_unfamiliar(self) -> bool:
+        return (self.strangeness or 0) > 1
+
+    def without(self, tiles: Collection[Tile]) -> "Scores":
+        kept = np.array([tile not in tiles for tile in self.grid])
+        grid = list(compress(self.grid, kept))
+        return replace(self, grid=grid, logits=self.logits[kept], exact=self.exact[kept])
+
+    @property
+    def share_above_half(self) -> float:
+        return float(np.mean(self.logits >= 0))
 
     @cached_property
     def tiles(self) -> pd.DataFrame:

@@ -14,14 +14,14 @@ import zarr
 from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import Crc32cCodec
 
-from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.errors import RunError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.networks.engine import FEATURES, Features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import atomic, cache_folder, digest
 
-_RECIPE = 1  # raise it when reading, resampling or encoding gives other features
+RECIPE = 1  # raise it when reading, resampling or encoding gives other features
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +38,7 @@ class CachedFeatures:
         """`screen` names a rough engine, whose features are kept apart from the exact ones."""
         source = (slide.content_hash, encoder.weights.sha256, encoder.side, grid[0].size)
         folder = cache_folder() / ("features" if screen is None else "screened")
-        return cls(folder / digest(_RECIPE, source, screen)[:40], np.array(grid, np.int32)[:, :2])
+        return cls(folder / digest(RECIPE, source, screen)[:40], np.array(grid, np.int32)[:, :2])
 
     def read(self) -> Features:
         """Return the features, with NaN for each tile that is absent or damaged."""
@@ -64,5 +64,8 @@ class CachedFeatures:
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Features:
         if np.isnan((features := self.read())[:, 0]).any():
-            raise Slide2PixelError(f"{self.folder} left the cache while in use. Run again.")
+            raise RunError(
+                f"Features are missing from {self.folder}. Run again; on a cluster, with a --cache "
+                "that all machines share."
+            )
         return np.asarray(features, dtype)

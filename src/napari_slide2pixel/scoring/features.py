@@ -50,8 +50,9 @@ class TileFeatures:
         self._values = self.cache.read()
 
     @property
-    def is_complete(self) -> bool:
-        return not np.isnan(self._values[:, 0]).any()
+    def absent(self) -> int:
+        """How many tiles are still to be computed."""
+        return int(np.isnan(self._values[:, 0]).sum())
 
     def of(self, rows: Rows | None = None, stage: str = "Scoring tiles") -> Features:
         """Return some rows' features, or all."""

@@ -11,6 +11,7 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.networks.encoder import CALIBRATION_TILES
 from napari_slide2pixel.networks.engine import Engine, Features
+from napari_slide2pixel.networks.familiarity import sample_rows
 from napari_slide2pixel.networks.head import tile_logits
 from napari_slide2pixel.networks.model import Model
 from napari_slide2pixel.progress import Progress, no_progress
@@ -50,8 +51,8 @@ def score_slide(
     watcher = Watcher(progress, report, in_view)
 
     precise = TileFeatures(slide, grid, model.encoder, watcher)
-    worth_it = not (exact or precise.is_complete) and len(grid) >= screening.FEWEST_TILES
-    if worth_it and (screen := _screen(slide, grid, model, progress)):
+    worth_it = not exact and precise.absent and len(grid) >= screening.FEWEST_TILES
+    if worth_it and (screen := rough_engine(slide, grid, model, progress)):
         rough = TileFeatures(slide, grid, model.encoder, watcher, screen)
         logits, is_exact = screening.screen_and_confirm(
             len(grid),
@@ -62,10 +63,12 @@ def score_slide(
         logits, is_exact = tile_logits(model.head, precise.of()), np.ones(len(grid), bool)
     if not np.isfinite(logits).all():
         raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
-    return Scores(grid, logits, is_exact, coverage)
+    sample = precise.of(sample_rows(len(grid)))
+    strangeness = model.familiar.strangeness(sample) if model.familiar else None
+    return Scores(grid, logits, is_exact, coverage, strangeness)
 
 
-def _screen(
+def rough_engine(
     slide: Slide, grid: Sequence[Tile], model: Model, progress: Progress
 ) -> tuple[object, Engine] | None:
     """Return a rough engine, with what sets it apart from others; None if there is none."""
@@ -77,7 +80,7 @@ def _screen(
         return "half", encoder.half
     if stored and (engine := encoder.quantised(stored, keep=True)):
         return stored, engine
-    rows = np.random.default_rng(0).permutation(len(grid))[:CALIBRATION_TILES]
+    rows = sample_rows(len(grid), CALIBRATION_TILES)
     own = encoder.calibrate(slide.read_tile(grid[row], encoder.side) for row in rows)
     engine = encoder.quantised(own, keep=False) if own else None
     return (own, engine) if engine else None

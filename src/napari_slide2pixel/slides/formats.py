@@ -56,7 +56,9 @@ def slides_under(folder: Path) -> list[Path]:
     """
     files, stores = [], []
     for parent, folders, names in os.walk(folder):
-        if is_zarr(Path(parent)):
+        if "run.json" in names or parent.endswith(".attribution.ome.zarr"):  # our own output
+            folders.clear()
+        elif is_zarr(Path(parent)):
             stores.append(Path(parent))
             folders.clear()
         else:

@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Collection
 from pathlib import Path
 
+import pandas as pd
 from scipy.special import expit
 
 from napari_slide2pixel.errors import Slide2PixelError
@@ -17,26 +18,34 @@ from napari_slide2pixel.networks.card import (
     TissueRule,
 )
 from napari_slide2pixel.networks.encoder import encoder_for
+from napari_slide2pixel.networks.familiarity import FamiliarTiles
 from napari_slide2pixel.networks.head import head_bytes
-from napari_slide2pixel.networks.model import ENCODER_FILE, HEAD_FILE, Model
+from napari_slide2pixel.networks.model import ENCODER_FILE, FAMILIAR_FILE, HEAD_FILE, Model
 from napari_slide2pixel.networks.weights import DEFAULT_WEIGHTS, hub_weights, local_weights
-from napari_slide2pixel.progress import Progress, no_progress
-from napari_slide2pixel.storage import StrPath, atomic, write_record, write_table
+from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
+from napari_slide2pixel.storage import REPORT_FILE, StrPath, atomic, write_record, write_table
 from napari_slide2pixel.study.training_set import build_training_set, select_labelled
+from napari_slide2pixel.study.workers import Workers
 from napari_slide2pixel.tissue.grid import MIN_TISSUE, TILE_SIZE
 from napari_slide2pixel.tissue.mask import RULE
-from napari_slide2pixel.training.evidence import ranks_above_chance, slide_figures
+from napari_slide2pixel.training.evidence import (
+    auc_within,
+    operating_point,
+    ranks_above_chance,
+    slide_figures,
+)
 from napari_slide2pixel.training.fit import (
     HeadChoice,
     fit_with_restarts,
     nothing_learned,
     require_head_choice,
 )
+from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 from napari_slide2pixel.training.splits import split_slides
-from napari_slide2pixel.training.validation import TrainingMetrics, cross_validate, fit_record
+from napari_slide2pixel.training.validation import cross_validate, fit_record, validation_logits
 
-METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
-_MODEL_FILES = {CARD_FILE, HEAD_FILE, ENCODER_FILE, METRICS_FILE, PREDICTIONS_FILE}
+_MODEL_FILES = {CARD_FILE, HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE}
+_MODEL_FILES |= {METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE}
 
 
 def train_model(
@@ -53,7 +62,9 @@ def train_model(
     tile_size: int = TILE_SIZE,
     synthetic: bool = False,
     overwrite: bool = False,
+    scheduler: str | None = None,
     progress: Progress = no_progress,
+    notify: Notify = no_notice,
 ) -> TrainingMetrics:
     """Cross-validate, train the final model, save it in `out`, and return the figures."""
     out = Path(out).absolute()
@@ -67,11 +78,12 @@ def train_model(
     encoder = encoder_for(found, tile_size)
     progress("Preparing the network", 0, 0)
     encoder.exact  # noqa: B018, so that bad weights are not blamed on each slide in turn
-    data = build_training_set(labelled, encoder, mpp, progress)
+    with Workers.at(scheduler, progress) as workers:
+        data = build_training_set(labelled, encoder, mpp, workers, progress, notify)
     studies = [slide.study for slide in data.slides]
     split = split_slides(data.bags.labels, studies, data.animals, seed)
 
-    folds, tested = cross_validate(data.bags, studies, split, seed, head, progress)
+    folds, tested, validated = cross_validate(data.bags, studies, split, seed, head, progress)
     labels, logits = data.bags.labels[tested.index], tested["logit"].to_numpy()
     aucs = [fold.auc for fold in folds]
     if not ranks_above_chance(labels, logits):
@@ -80,6 +92,10 @@ def train_model(
             "could be chance"
         )
     final = fit_with_restarts(data.bags, split.parts[::-1], seed, head, progress, signal_shown=True)
+    # The final model's own few slides would give too high a threshold. It goes before the folds'.
+    validation = pd.concat([validation_logits(final, data.bags, progress), *validated])
+    validation = validation[~validation.index.duplicated()]
+    familiar = FamiliarTiles.of(data.bags.items, split.parts, progress)
 
     notes = split.notes + data.copies()
     if unlabelled := sum(not entry.columns["label"] for entry in entries):
@@ -88,6 +104,8 @@ def train_model(
         auc_mean=statistics.mean(aucs),
         auc_std=statistics.pstdev(aucs),
         pooled=slide_figures(labels, logits),
+        auc_within_studies=auc_within(labels, logits, [studies[n] for n in tested.index]),
+        operating_point=operating_point(data.bags.labels[validation.index], validation.to_numpy()),
         split_by=split.by,
         notes=notes,
         left_out=data.left_out,
@@ -112,6 +130,7 @@ def train_model(
         studies=sorted(set(studies) - {""}),
         slides=data.slides,
         calibration=encoder.calibrate(data.calibration_tiles) if data.calibration_tiles else None,
+        familiar_sha256=hashlib.sha256(familiar.to_bytes()).hexdigest(),
     )
     predictions = tested.assign(
         slide=[data.slides[index].name for index in tested.index],
@@ -121,7 +140,7 @@ def train_model(
     )
     _require_free(out, overwrite)
     with atomic(out) as draft:
-        Model(out, card, encoder, final.head).write_into(draft)
+        Model(out, card, encoder, final.head, familiar).write_into(draft)
         write_record(draft / METRICS_FILE, metrics)
         columns = ["slide", "study", "fold", "label", "score", "logit"]
         write_table(draft / PREDICTIONS_FILE, predictions[columns])

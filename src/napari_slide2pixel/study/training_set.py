@@ -17,11 +17,17 @@ from napari_slide2pixel.manifest import (
     missing_slides,
 )
 from napari_slide2pixel.networks.card import TrainingSlide
-from napari_slide2pixel.networks.encoder import CALIBRATION_TILES, Encoder
-from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.networks.encoder import CALIBRATION_TILES, Encoder, encoder_for
+from napari_slide2pixel.networks.familiarity import sample_rows
+from napari_slide2pixel.networks.weights import Weights
+from napari_slide2pixel.progress import Notify, Progress
 from napari_slide2pixel.results.names import unique_names
+from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
+from napari_slide2pixel.storage import cache_folder
+from napari_slide2pixel.study.estimate import Work, announce_cost
+from napari_slide2pixel.study.workers import Workers
 from napari_slide2pixel.tables import folded
 from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import tissue_tiles
@@ -75,8 +81,40 @@ def select_labelled(
     return labelled
 
 
+@dataclass(frozen=True)
+class _FeatureTask:
+    """Puts one slide's features in the cache, on any worker."""
+
+    weights: Weights
+    side: int
+    model_mpp: float
+    mpp: float | None
+
+    def plan(self, entry: Entry, progress: Progress) -> Work:
+        slide = entry.open(self.mpp)
+        size = tile_size_on_slide(str(slide.path), slide.require_mpp(), self.model_mpp, self.side)
+        grid = tissue_tiles(slide, cached_tissue(slide, progress), size)
+        return Work(slide, grid, encoder_for(self.weights, self.side))
+
+    def __call__(
+        self, item: tuple[Entry, int], progress: Progress
+    ) -> tuple[CachedFeatures, str, list[Pixels]]:
+        """Return the features, the slide's hash, and so many tiles for the calibration."""
+        work = self.plan(item[0], progress)
+        features = TileFeatures(work.slide, work.grid, work.encoder, Watcher(progress))
+        features.of(stage="Reading tiles")
+        rows = sample_rows(len(work.grid), item[1])
+        sample = [work.slide.read_tile(work.grid[row], self.side) for row in rows]
+        return features.cache, work.slide.content_hash, sample
+
+
 def build_training_set(
-    labelled: Labelled, encoder: Encoder, mpp: float | None, progress: Progress
+    labelled: Labelled,
+    encoder: Encoder,
+    mpp: float | None,
+    workers: Workers,
+    progress: Progress,
+    notify: Notify,
 ) -> TrainingSet:
     """Put every slide's features in the cache. A slide that cannot be read is left out."""
     left_out, readable, sizes = [], [], []
@@ -89,31 +127,31 @@ def build_training_set(
             left_out.append(str(error))
     _require_enough([label for _, label in readable], left_out)
 
-    model_mpp = statistics.median_low(sizes)
-    names = unique_names((entry.path for entry, _ in readable), {})
+    model_mpp, entries = statistics.median_low(sizes), [entry for entry, _ in readable]
+    task = _FeatureTask(encoder.weights, encoder.side, model_mpp, mpp)
+    announce_cost(entries, task.plan, cache_folder(), workers, notify)
+    # Each slide gives its share of the calibration's tiles, whatever their number.
+    shares = np.diff(np.arange(len(entries) + 1) * CALIBRATION_TILES // len(entries)).tolist()
+    outcomes = {}
+    for index, outcome in workers.map(task, list(zip(entries, shares, strict=True))):
+        outcomes[index] = outcome
+        if workers.are_remote and isinstance(outcome, tuple):
+            np.asarray(outcome[0])  # fails now, not at the end, if the cache is not shared
+
+    names = unique_names((entry.path for entry in entries), {})
     items, slides, animals, sample = [], [], [], []
-    for done, (entry, label) in enumerate(readable):
-        progress("Slides", done, len(readable))
-        try:
-            slide = entry.open(mpp)
-            size = tile_size_on_slide(str(slide.path), slide.require_mpp(), model_mpp, encoder.side)
-            grid = tissue_tiles(slide, cached_tissue(slide, progress), size)
-            features = TileFeatures(slide, grid, encoder, Watcher(progress))
-            features.of(stage="Reading tiles")
-            # Each slide gives its share of the calibration's tiles, whatever their number.
-            share = np.diff(np.array([done, done + 1]) * CALIBRATION_TILES // len(readable))[0]
-            rows = np.random.default_rng(done).permutation(len(grid))[:share]
-            sample += [slide.read_tile(grid[row], encoder.side) for row in rows]
-        except Slide2PixelError as error:
-            left_out.append(str(error))
+    for index, (entry, label) in enumerate(readable):
+        if isinstance(outcome := outcomes[index], Slide2PixelError):
+            left_out.append(str(outcome))
             continue
-        items.append(features.cache)
+        features, content, tiles = outcome
+        items.append(features)
+        sample += tiles
         animals.append(folded(entry.columns.get("animal", "")))
-        name, content = names[entry.path], slide.content_hash
+        name = names[entry.path]
         slides.append(
             TrainingSlide(name=name, study=entry.study, label=label, content_hash=content)
         )
-    progress("Slides", len(readable), len(readable))
     labels = [slide.label for slide in slides]
     _require_enough(labels, left_out)
     return TrainingSet(

@@ -1,25 +1,19 @@
 """Slide-level figures, and the test of whether anything was learned."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel
+from scipy.special import expit
 from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
+
+from napari_slide2pixel.training.records import OperatingPoint, SlideFigures
 
 Labels = NDArray[np.int64]
 Logits = NDArray[np.float64]
 
 SIGNIFICANCE = 0.01
-
-
-class SlideFigures(BaseModel, frozen=True):
-    """Precision and recall are at a score of 0.5, and None where undefined."""
-
-    auc: float
-    lesion_free_precision: float | None
-    lesion_free_recall: float | None
-    lesion_precision: float | None
-    lesion_recall: float | None
 
 
 def slide_figures(labels: Labels, logits: Logits) -> SlideFigures:
@@ -33,6 +27,27 @@ def slide_figures(labels: Labels, logits: Logits) -> SlideFigures:
         lesion_free_recall=share(~flagged[~lesion]),
         lesion_precision=share(lesion[flagged]),
         lesion_recall=share(flagged[lesion]),
+    )
+
+
+def auc_within(labels: Labels, logits: Logits, studies: Sequence[str]) -> dict[str, float]:
+    """Return the AUC of each study that has both classes."""
+    members = {study: np.array(studies) == study for study in sorted(set(studies) - {""})}
+    return {
+        study: float(roc_auc_score(labels[own], logits[own]))
+        for study, own in members.items()
+        if np.ptp(labels[own])
+    }
+
+
+def operating_point(labels: Labels, logits: Logits) -> OperatingPoint:
+    lesion = np.sort(logits[labels == 1])
+    bar = lesion[len(lesion) // 20]
+    return OperatingPoint(
+        threshold=expit(bar),
+        lesion_slides=len(lesion),
+        sensitivity=np.mean(lesion >= bar).item(),
+        specificity=np.mean(logits[labels == 0] < bar).item(),
     )
 
 

@@ -1,45 +1,16 @@
-"""Cross-validation, and its record in metrics.json."""
+"""Cross-validation."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import pandas as pd
-from pydantic import BaseModel
 
-from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.progress import FOLDS_STAGE, Progress
 from napari_slide2pixel.training.bags import Bags, Indices
-from napari_slide2pixel.training.evidence import SlideFigures, slide_figures
+from napari_slide2pixel.training.evidence import slide_figures
 from napari_slide2pixel.training.fit import Fit, HeadChoice, fit_from, slide_logits
 from napari_slide2pixel.training.linear import fit_linear
+from napari_slide2pixel.training.records import FitRecord, FoldRecord
 from napari_slide2pixel.training.splits import Split
-
-
-class FitRecord(BaseModel, frozen=True):
-    head: Literal["mlp", "linear"]
-    learned: bool
-    epoch: int | None
-    training_losses: list[float]
-    validation_losses: list[float]
-    training_studies: list[str]
-    validation_studies: list[str]
-
-
-class FoldRecord(FitRecord, SlideFigures, frozen=True):
-    test_studies: list[str]
-
-
-class TrainingMetrics(BaseModel, frozen=True):
-    format_version: Literal[1] = 1
-    auc_mean: float
-    auc_std: float
-    pooled: SlideFigures
-    """Over all folds' test slides together."""
-    split_by: str
-    notes: list[str]
-    left_out: list[str]
-    """A message for each labelled slide that could not be used."""
-    folds: list[FoldRecord]
-    final: FitRecord
 
 
 def cross_validate(
@@ -49,19 +20,20 @@ def cross_validate(
     seed: int,
     choice: HeadChoice,
     progress: Progress,
-) -> tuple[list[FoldRecord], pd.DataFrame]:
-    """Return each fold's record, and the fold and logit of each test slide under its index.
+) -> tuple[list[FoldRecord], pd.DataFrame, list["pd.Series[float]"]]:
+    """Return each fold's record, each test slide's fold and logit, and the validation logits.
 
     A fold that did not learn counts like any other: leaving it out would flatter the figures.
     """
-    records, predictions = [], []
+    records, predictions, validated = [], [], []
     folds = split.folds
     for number, fold in enumerate(folds, 1):
-        progress("Folds", number - 1, len(folds))
+        progress(FOLDS_STAGE, number - 1, len(folds))
         scorer = fit_linear(
             bags.subset(fold.training), bags.subset(fold.validation), seed, progress
         )
         fit = fit_from(scorer, bags, fold.training, fold.validation, seed, choice, progress)
+        validated.append(validation_logits(fit, bags, progress))
         test = bags.subset(fold.test)
         logits = slide_logits(fit.head, test.stream("Testing", progress))
         records.append(
@@ -72,8 +44,13 @@ def cross_validate(
             )
         )
         predictions.append(pd.DataFrame({"fold": number, "logit": logits}, index=fold.test))
-    progress("Folds", len(folds), len(folds))
-    return records, pd.concat(predictions)
+    progress(FOLDS_STAGE, len(folds), len(folds))
+    return records, pd.concat(predictions), validated
+
+
+def validation_logits(fit: Fit, bags: Bags, progress: Progress) -> "pd.Series[float]":
+    logits = slide_logits(fit.head, bags.subset(fit.validation).stream("Validating", progress))
+    return pd.Series(logits, index=fit.validation)
 
 
 def fit_record(fit: Fit, studies: Sequence[str]) -> FitRecord:

@@ -1,0 +1,25 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_slide2pixel.cli.options import MovedSlides
+from napari_slide2pixel.cli.terminal import SOME_SLIDES_FAILED, progress_bars, say, warn
+
+
+def explain(
+    results: Annotated[Path, typer.Argument(help="A folder that `score` wrote.")],
+    top: Annotated[int, typer.Option(min=1, help="How many tiles of each slide.")] = 5,
+    model: Annotated[Path | None, typer.Option(help="Where the model is, if it has moved.")] = None,
+    slides: MovedSlides = None,
+) -> None:
+    """Save explanations of each slide's top tiles, so that they open at once."""
+    from napari_slide2pixel.study.saved import explain_study
+
+    with progress_bars() as progress:
+        faults = explain_study(results, top=top, model=model, slides=slides, progress=progress)
+    say(f"The explanations are in {results}. `view` shows them, and `export` writes them out.")
+    for name, fault in faults.items():
+        warn(f"NOT EXPLAINED: {name}: {fault}")
+    if faults:
+        raise typer.Exit(SOME_SLIDES_FAILED)

@@ -1,0 +1,40 @@
+"""Explanations on disk, a file for each tile. Imports no torch."""
+
+import zipfile
+import zlib
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+
+from napari_slide2pixel.explaining.explanation import KINDS, Explanation
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.storage import atomic
+
+_STEPS = 10_000  # ranks are rounded down, so a threshold of four decimals gives the same mask
+
+
+def save_explanation(folder: Path, explanation: Explanation) -> None:
+    maps = {
+        kind: (ranks.astype(float) * _STEPS).astype(np.uint16)
+        for kind, ranks in explanation.maps.items()
+    }
+    with atomic(folder / "{}_{}.npz".format(*explanation.tile)) as draft:
+        np.savez_compressed(
+            draft, allow_pickle=False, tile=explanation.tile, score=explanation.score, **maps
+        )
+
+
+def load_explanations(folder: Path) -> dict[Tile, Explanation]:
+    """A damaged file counts as absent, since it can be computed again."""
+    found = {}
+    for path in sorted(folder.glob("[!.]*.npz")):
+        with (
+            suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error),
+            path.open("rb") as file,
+            np.load(file) as stored,
+        ):
+            tile = Tile(*stored["tile"].tolist())
+            maps = {kind: (stored[kind] / _STEPS).astype(np.float32) for kind in KINDS}
+            found[tile] = Explanation(tile, float(stored["score"]), maps)
+    return found

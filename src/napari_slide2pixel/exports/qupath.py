@@ -1,0 +1,60 @@
+"""Tile scores and explanation masks as GeoJSON for QuPath."""
+
+from collections.abc import Collection, Iterable, Mapping
+from pathlib import Path
+
+import shapely
+from shapely.geometry.base import BaseGeometry
+
+from napari_slide2pixel.annotations.frames import Placement
+from napari_slide2pixel.annotations.geojson import write_geojson
+from napari_slide2pixel.annotations.regions import Colour, Region
+from napari_slide2pixel.annotations.tracing import traced
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.results.scores import Scores
+
+_ORANGE, _BLUE, _GREY, _YELLOW = (230, 97, 0), (0, 114, 178), (144, 144, 144), (255, 230, 0)
+
+
+def tile_regions(scores: Scores, card: ModelCard, dismissed: Collection[Tile] = ()) -> list[Region]:
+    regions = []
+    for (x, y, size), score, exact in zip(
+        scores.grid, scores.tiles["score"].tolist(), scores.exact.tolist(), strict=True
+    ):
+        name, colour = card.verdict(score), _ORANGE if score >= 0.5 else _BLUE
+        if (x, y, size) in dismissed:
+            name, colour = "dismissed as artefact", _GREY
+        square = shapely.box(x, y, x + size, y + size)
+        regions.append(_object("tile", square, name, colour, {"score": score, "exact": int(exact)}))
+    return regions
+
+
+def mask_regions(
+    explanations: Iterable[Explanation], card: ModelCard, kind: str, threshold: float
+) -> list[Region]:
+    """The class carries the tile's verdict, as a healthy tile has a mask too."""
+    return [
+        _object(
+            "detection",
+            traced(each.mask(threshold, kind), each.tile.box),
+            f"{kind} map ({card.verdict(each.score)})",
+            _YELLOW,
+            {"score": each.score, "threshold": threshold},
+        )
+        for each in explanations
+    ]
+
+
+def write_for_qupath(path: Path, regions: Iterable[Region], origin: tuple[int, int]) -> None:
+    """`origin` is where QuPath's pixels start: by default, the corner of the scanned bounds."""
+    write_geojson(path, map(Placement(offset=(-origin[0], -origin[1])).region, regions))
+
+
+def _object(
+    kind: str, geometry: BaseGeometry, name: str, colour: Colour, measurements: Mapping[str, float]
+) -> Region:
+    return Region(
+        geometry, name, colour, {"properties": {"objectType": kind, "measurements": measurements}}
+    )

@@ -1,0 +1,36 @@
+"""A self-contained HTML page, in which all text is escaped and all pictures are embedded."""
+
+import base64
+import io
+import math
+from importlib.metadata import version
+from pathlib import Path
+
+import jinja2
+from matplotlib.figure import Figure
+
+from napari_slide2pixel.storage import write_bytes
+
+
+def write_page(path: Path, template: str, **values: object) -> Path:
+    pages = jinja2.Environment(
+        loader=jinja2.PackageLoader("napari_slide2pixel.reports"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+    )
+    pages.filters["figure"] = figure_text
+    page = pages.get_template(template).render(version=version("napari-slide2pixel"), **values)
+    write_bytes(path, page.encode())
+    return path
+
+
+def embedded(figure: Figure, kind: str = "png") -> str:
+    """Return a figure as an image's source. Tissue is far smaller as jpeg."""
+    picture = io.BytesIO()
+    figure.savefig(picture, format=kind, dpi=100)
+    return f"data:image/{kind};base64,{base64.b64encode(picture.getvalue()).decode()}"
+
+
+def figure_text(value: float | None) -> str:
+    return "undefined" if value is None or math.isnan(value) else f"{value:.2f}"

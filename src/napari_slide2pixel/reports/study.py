@@ -1,0 +1,69 @@
+"""report.html for a scored study."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from napari_slide2pixel.annotations.read import read_annotations
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.reports.dose_plot import draw_cohort
+from napari_slide2pixel.reports.explained_slide import explained_slide
+from napari_slide2pixel.reports.page import embedded, write_page
+from napari_slide2pixel.results.places import annotations_beside
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.trend import Cohort, cohorts_of
+from napari_slide2pixel.storage import REPORT_FILE, StrPath
+from napari_slide2pixel.study.saved import SavedStudy
+
+LEADING_SLIDES, _TOP_TILES, _MOST_PLOTS = 5, 3, 24
+
+
+def report_study(
+    results: StrPath | SavedStudy,
+    *,
+    leading: int = LEADING_SLIDES,
+    progress: Progress = no_progress,
+) -> Path:
+    """Write the report into the results folder, explaining the leading slides' top tiles."""
+    study = results if isinstance(results, SavedStudy) else SavedStudy(results)
+    slides = study.review.slides()
+    cohorts = [cohort for cohort in cohorts_of(each.record for each in slides) if cohort.logits]
+    plotted = sorted(cohorts, key=lambda cohort: cohort.p_value or 1)[:_MOST_PLOTS]
+    leaders = [slide for slide in slides if slide.rank][:leading]
+    return write_page(
+        study.results.path / REPORT_FILE,
+        "study.html",
+        name=study.results.path.name,
+        card=study.card,
+        slides=slides,
+        cohorts=cohorts,
+        plots=[_plot(cohort) for cohort in sorted(plotted, key=lambda cohort: cohort.title)],
+        leaders=[(slide, *_picture(study, slide.record, progress)) for slide in leaders],
+    )
+
+
+def _plot(cohort: Cohort) -> str:
+    figure = Figure(figsize=(2.8, 2.2), layout="constrained")
+    draw_cohort(figure.subplots(), cohort)
+    return embedded(figure)
+
+
+def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tuple[str, str]:
+    """Return what can be shown of a slide, and what kept the rest from being shown."""
+    progress("Writing the report", 0, 0)
+    annotations, fault = Annotations([]), ""
+    try:
+        slide = study.places.open(record)
+        explanations = study.explain_top(record, slide, _TOP_TILES, progress)
+        try:
+            if path := annotations_beside(slide.path, record):
+                annotations = read_annotations(path, slide)
+        except Slide2PixelError as error:
+            fault = str(error)
+        scores = study.results.scores(record.name)
+        figure = explained_slide(slide, study.card, scores, explanations, annotations)
+    except Slide2PixelError as error:
+        return "", str(error)
+    return embedded(figure, "jpeg"), fault

@@ -1,0 +1,90 @@
+"""Finding slides again after they, or their results, have been moved."""
+
+import ntpath
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path, PureWindowsPath
+
+from pydantic import BaseModel
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.slides.formats import slides_under
+from napari_slide2pixel.slides.slide import Slide, open_slide
+from napari_slide2pixel.storage import read_record, write_record
+
+PLACES_FILE = "places.json"
+
+
+class SlideNotFoundError(Slide2PixelError):
+    """The user can help, by naming the slide's folder."""
+
+    def __init__(self, fault: str) -> None:
+        super().__init__(f"{fault} Say where the slides are now, with --slides FOLDER.")
+        self.fault = fault
+
+
+class _Folders(BaseModel):
+    slides: list[str] = []
+
+
+def parts_of(recorded: str) -> tuple[str, ...]:
+    """Split a path that any system may have written."""
+    return PureWindowsPath(recorded).parts
+
+
+class Places:
+    def __init__(self, results: ResultsFolder) -> None:
+        self._file, self._folders = results.path / PLACES_FILE, _Folders()
+        self._listed: dict[str, list[Path]] = {}
+        with suppress(Slide2PixelError):
+            self._folders = read_record(self._file, _Folders)
+
+    def add(self, folder: Path) -> None:
+        """Look in a folder too, and remember it with the results where they can be written."""
+        chosen = str(folder.absolute())
+        self._listed.pop(chosen, None)
+        self._folders.slides = list(dict.fromkeys([chosen, *self._folders.slides]))
+        with suppress(Slide2PixelError):
+            write_record(self._file, self._folders)
+
+    def find(self, record: SlideRecord) -> Iterator[Path]:
+        """Yield the files that may be the slide, the likeliest first."""
+        parts = parts_of(record.path)[1:]
+        tails = [Path(*parts[start:]) for start in range(len(parts))]
+        roots = [*map(Path, self._folders.slides), self._file.parent.parent]
+        guesses = [Path(record.path), *(root / tail for tail in tails for root in roots)]
+        yield from filter(os.path.exists, dict.fromkeys(guesses) if parts else ())
+        for folder in self._folders.slides:
+            if folder not in self._listed:
+                self._listed[folder] = slides_under(Path(folder))
+            yield from (path for path in self._listed[folder] if (path.name,) == parts[-1:])
+
+    def open(self, record: SlideRecord) -> Slide:
+        """Return the very slide that was scored: a name alone could be another study's."""
+        fault = f"{record.path or record.name} was not found."
+        for path in self.find(record):
+            try:
+                slide = open_slide(path, mpp=record.mpp)
+                if record.content_hash in (None, slide.content_hash):
+                    return slide
+                fault = f"{path} has changed since it was scored, or is another slide."
+            except Slide2PixelError as error:
+                fault = str(error)
+            if path == Path(record.path):
+                raise Slide2PixelError(fault + " Score it again." * (record.logit is not None))
+        raise SlideNotFoundError(fault)
+
+
+def annotations_beside(slide: Path, record: SlideRecord) -> Path | None:
+    """Return the slide's annotation file, taking it to have moved with the slide."""
+    if not record.annotations:
+        return None
+    if slide != Path(record.path):
+        with suppress(ValueError):  # they were on different drives
+            way = ntpath.relpath(record.annotations, ntpath.dirname(record.path))
+            if (moved := slide.parent.joinpath(*parts_of(way))).exists():
+                return moved.resolve()
+    return Path(record.annotations)

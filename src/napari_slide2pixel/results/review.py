@@ -1,0 +1,121 @@
+"""A reader's work on a results folder: verdicts on slides, and tiles dismissed as artefacts."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.log import Entry, Log
+from napari_slide2pixel.results.records import SlideRecord, ranked
+from napari_slide2pixel.tables import folded
+
+VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
+GRADES = ("minimal", "mild", "moderate", "marked", "severe")
+
+Finding = Literal["lesion", "no lesion", "unsure", ""]
+"""Empty for a note on a slide that has no verdict yet."""
+
+
+class Verdict(Entry, frozen=True):
+    verdict: Annotated[Finding, BeforeValidator(folded)]
+    grade: Annotated[str, BeforeValidator(folded)] = ""
+    blind: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.verdict}, {self.grade}" if self.grade else self.verdict
+
+
+class Dismissal(Entry, frozen=True):
+    x: int
+    y: int
+    size: int
+    dismissed: bool
+    """False takes an earlier one back."""
+    model_score: float
+    new_score: float
+    content_hash: str
+
+
+@dataclass(frozen=True)
+class ReviewedSlide:
+    record: SlideRecord
+    """With its score after any dismissals."""
+    rank: int | None
+    model_score: float | None
+    verdict: Verdict | None
+    note: str
+
+
+class Review:
+    def __init__(self, results: ResultsFolder) -> None:
+        self.results = results
+        self.verdicts = Log(results.path / VERDICTS_FILE, Verdict)
+        self.dismissals = Log(results.path / DISMISSALS_FILE, Dismissal)
+
+    @property
+    def fault(self) -> str:
+        strays = {entry.slide for entry in self.verdicts.entries} - self.results.records.keys()
+        stray = f"{VERDICTS_FILE} names slides that are not here, such as {min(strays or [''])!r}."
+        return self.verdicts.fault or self.dismissals.fault or (stray if strays else "")
+
+    def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
+        """Return the slides with their last verdict, of one reader or of any; unscored first."""
+        verdicts = {
+            entry.slide: entry
+            for entry in self.verdicts.entries
+            if reader is None or folded(entry.reader) == folded(reader)
+        }
+        own, dismissed = self.results.records.copy(), self._dismissed()
+        records = ranked(
+            self._without(record, dismissed.get((record.name, record.content_hash)))
+            for record in own.values()
+        )
+        slides = []
+        for place, record in enumerate(records, 1):
+            last, rank = verdicts.get(record.name), None if record.logit is None else place
+            verdict, note = (last if last.verdict else None, last.note) if last else (None, "")
+            slides.append(ReviewedSlide(record, rank, own[record.name].score, verdict, note))
+        return sorted(slides, key=lambda slide: slide.rank or 0)
+
+    def dismissed(self, record: SlideRecord) -> set[Tile]:
+        return self._dismissed().get((record.name, record.content_hash), set())
+
+    def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
+        record, scores = self.results.records[name], self.results.scores(name)
+        gone = self.dismissed(record) | {tile} if dismissed else self.dismissed(record) - {tile}
+        if gone.issuperset(scores.grid):
+            raise Slide2PixelError("A slide's last tile cannot be dismissed. Mark it as unsure.")
+        entry = Dismissal(
+            slide=name,
+            reader=reader,
+            **tile._asdict(),
+            dismissed=dismissed,
+            model_score=scores.slide_score,
+            new_score=scores.without(gone).slide_score,
+            content_hash=record.content_hash or "",
+        )
+        self.dismissals.add(entry)
+
+    def _dismissed(self) -> dict[tuple[str, str | None], set[Tile]]:
+        """A dismissal holds for one scan: on a new one, the tile may be a lesion."""
+        tiles: dict[tuple[str, str | None], set[Tile]] = defaultdict(set)
+        for entry in self.dismissals.entries:
+            own = tiles[entry.slide, entry.content_hash]
+            (own.add if entry.dismissed else own.discard)(Tile(entry.x, entry.y, entry.size))
+        return tiles
+
+    def _without(self, record: SlideRecord, tiles: set[Tile] | None) -> SlideRecord:
+        if not tiles or record.logit is None:
+            return record
+        try:
+            rest = self.results.scores(record.name).without(tiles)
+        except Slide2PixelError as error:
+            return record.model_copy(update={"message": str(error)})
+        if not rest.grid:
+            return record
+        changed = {"logit": rest.slide_logit, "share_above_half": rest.share_above_half}
+        return record.model_copy(update=changed)

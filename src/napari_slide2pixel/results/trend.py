@@ -1,0 +1,134 @@
+"""Scores by dose group, and the test of whether they rise with the dose."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_slide2pixel.results.doses import dose_levels
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.tables import folded
+
+_SEXES = {"m": "male", "f": "female"}
+_MOST_PERMUTED = 20  # above this the normal approximation holds
+
+Unit = list[SlideRecord]
+"""An animal's slides, or one slide where animals are not named."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The slides of one study, sex and time point. No two cohorts are ever pooled."""
+
+    study: str
+    sex: str
+    timepoint: str
+    records: list[SlideRecord]
+
+    @property
+    def title(self) -> str:
+        return ", ".join(filter(None, (self.study, self.sex, self.timepoint))) or "All slides"
+
+    @cached_property
+    def unit(self) -> str:
+        return "animal" if any(record.cell("animal") for record in self.records) else "slide"
+
+    @cached_property
+    def groups(self) -> dict[str, list[Unit]]:
+        """The units under their dose, lowest first where the order is known."""
+        units: dict[float | str, dict[object, Unit]] = defaultdict(lambda: defaultdict(list))
+        for record in self.records:
+            dose, animal = record.cell("dose"), folded(record.cell("animal"))
+            level = self._levels.get(dose, "") if self._levels else folded(dose)
+            units[level][animal or (record.name,)].append(record)
+        groups = {}
+        for level in sorted(units, key=lambda level: (level == "", level)):
+            members = list(units[level].values())
+            spellings = {folded(r.cell("dose")): r.cell("dose") for unit in members for r in unit}
+            groups[" / ".join(sorted(spellings.values()))] = members
+        return groups
+
+    @cached_property
+    def logits(self) -> dict[str, list[float]]:
+        """For each dose, the highest slide of each unit that has a score."""
+        return {
+            dose: [
+                max(scored)
+                for unit in units
+                if (scored := [record.logit for record in unit if record.logit is not None])
+            ]
+            for dose, units in self.groups.items()
+            if dose
+        }
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why there is no test."""
+        animals = [
+            folded(unit[0].cell("animal"))
+            for d, units in self.groups.items()
+            if d
+            for unit in units
+        ]
+        named = list(filter(None, animals))
+        if not self.logits:
+            return "no doses are given"
+        if self._levels is None:
+            return "the order of the doses is unknown"
+        if len(set(named)) < len(named):
+            return "an animal is listed under two doses"
+        if sum(map(bool, self.logits.values())) < 2:
+            return "fewer than two doses have scores"
+        return None
+
+    @cached_property
+    def p_value(self) -> float | None:
+        """Of the one-sided Jonckheere-Terpstra test, which is Kendall's on dose and score."""
+        from scipy import stats
+
+        if self.obstacle:
+            return None
+        groups = list(self.logits.values())
+        doses, logits = (
+            np.repeat(range(len(groups)), list(map(len, groups))),
+            np.concatenate(groups),
+        )
+        if not np.ptp(logits):
+            return 1.0
+        if len(logits) > _MOST_PERMUTED:
+            return float(stats.kendalltau(doses, logits, alternative="greater").pvalue)
+
+        def rising_pairs(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+            lower, higher = np.nonzero(doses[:, None] < doses)
+            return np.asarray(np.sign(values[..., higher] - values[..., lower]).sum(axis))
+
+        options = {"permutation_type": "pairings", "alternative": "greater", "rng": 0}
+        return float(stats.permutation_test([logits], rising_pairs, **options).pvalue)
+
+    def summary(self) -> str:
+        if self.p_value is None:
+            text = f"No trend test: {self.obstacle}."
+        else:
+            finding = "Scores rise with dose" if self.p_value < 0.05 else "No rise with dose shown"
+            count = sum(map(len, self.logits.values()))
+            text = f"{finding}: p = {self.p_value:.2g}, one-sided, {count} {self.unit}s."
+        if left := sum(r.logit is None or not r.cell("dose") for r in self.records):
+            text += f" Left out, with no score or no dose: {left} slide{'s' * (left > 1)}."
+        return text
+
+    @cached_property
+    def _levels(self) -> dict[str, float] | None:
+        return dose_levels({record.cell("dose") for record in self.records} - {""})
+
+
+def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
+    found: dict[tuple[str, str, str], Cohort] = {}
+    for record in records:
+        study, sex, timepoint = map(record.cell, ("study", "sex", "timepoint"))
+        sex = _SEXES.get(folded(sex), folded(sex))
+        key = (folded(study), sex, folded(timepoint).replace(" ", ""))
+        found.setdefault(key, Cohort(study, sex, timepoint, [])).records.append(record)
+    return [found[key] for key in sorted(found)]
