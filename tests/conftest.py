@@ -56,6 +56,13 @@ def slide_path(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def segmenter_folder(manifest, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("segmenting") / "segmenter"
+    s2p.train_segmenter(manifest, folder, hold_out="S3", epochs=25, crop=64, tile_size=making.TILE)
+    return folder
+
+
+@pytest.fixture(scope="session")
 def scored(manifest, model, tmp_path_factory):
     folder = tmp_path_factory.mktemp("scored")
     s2p.score_study(manifest, model, folder)

@@ -2,10 +2,12 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from napari_slide2pixel.annotations.read import read_regions
+from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
@@ -62,10 +64,10 @@ def read_manifest(path: StrPath) -> list[Entry]:
     return entries
 
 
-def collect_slides(sources: Iterable[StrPath]) -> list[Entry]:
+def collect_slides(sources: StrPath | Iterable[StrPath]) -> list[Entry]:
     """Return the slides that files, folders (searched in depth) and manifests name."""
     entries = []
-    for source in map(_absolute, sources):
+    for source in map(_absolute, [sources] if isinstance(sources, str | os.PathLike) else sources):
         if source.is_dir():
             if not (found := [Entry(path) for path in slides_under(source)]):
                 raise Slide2PixelError(f"{source} holds no slide ({', '.join(SLIDE_SUFFIXES)}).")
@@ -99,6 +101,31 @@ def doubled_slides(entries: Sequence[Entry]) -> list[str]:
         for same in mentions.values()
         if len(same) > 1
     ]
+
+
+def held_studies(entries: Sequence[Entry], hold_out: str | Collection[str]) -> set[str]:
+    """Return the named studies as the manifest spells them."""
+    names = [hold_out] if isinstance(hold_out, str) else hold_out
+    studies = {folded(entry.study): entry.study for entry in entries if entry.study}
+    if unknown := [name for name in names if folded(name) not in studies]:
+        raise Slide2PixelError(
+            f"There is no study {unknown[0]!r} to hold out. The manifest has: "
+            f"{', '.join(studies.values()) or 'none'}."
+        )
+    return {studies[folded(name)] for name in names}
+
+
+def annotated_classes(entries: Sequence[Entry]) -> list[str]:
+    """Return the classes in all the annotation files, each in its first spelling."""
+    names: dict[str, str] = {}
+    for path in filter(None, (entry.annotations for entry in entries)):
+        for name in Annotations(read_regions(path)[0]).classes:
+            names.setdefault(folded(name), name)
+    return sorted(names.values())
+
+
+def says_healthy(entry: Entry) -> bool:
+    return _LABELS.get(folded(entry.columns.get("label", ""))) == 0
 
 
 def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int | None]:

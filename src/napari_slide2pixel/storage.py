@@ -91,6 +91,17 @@ def require_free(out: Path, overwrite: bool) -> None:
         raise Slide2PixelError(f"{out} is in use. Choose a new name, or pass --overwrite.")
 
 
+def require_model_place(out: Path, own_files: set[str], overwrite: bool) -> None:
+    present = {path.name for path in out.glob("*")} - {".DS_Store"}
+    if out.is_file() or present - own_files:
+        raise Slide2PixelError(f"{out} holds files that are no model's. Choose a new folder.")
+    if present and not overwrite:
+        raise Slide2PixelError(f"{out} holds a model. Choose a new folder, or pass --overwrite.")
+    with atomic(out.with_name(f".{out.name}.probe")) as probe:  # fail now, not after hours
+        probe.touch()
+    out.with_name(f".{out.name}.probe").unlink()
+
+
 def write_bytes(path: Path, data: bytes) -> None:
     with atomic(path) as draft:
         draft.write_bytes(data)

@@ -11,8 +11,9 @@ import shapely
 from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
-from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.annotations.truth import Centres, Truth
 from napari_slide2pixel.geometry import Box, Mask
+from napari_slide2pixel.tables import folded
 
 UNCLASSIFIED = "Unclassified"
 
@@ -33,49 +34,20 @@ class Region:
         return bool(shapely.get_dimensions(self.geometry) == 2)
 
 
-class Annotations:
+class Annotations(Truth):
     def __init__(self, regions: Iterable[Region]) -> None:
         self.regions = [region for region in regions if not region.geometry.is_empty]
         self._areas = [region for region in self.regions if region.has_area]
+        self.classes = sorted({region.class_name for region in self._areas})
 
     def __len__(self) -> int:
         return len(self.regions)
 
-    @cached_property
-    def classes(self) -> list[str]:
-        """The classes that have an area."""
-        return sorted({region.class_name for region in self._areas})
-
-    def class_for(self, lesion: str) -> str | None:
-        """Return the only class, or the one named like the lesion; None if the user must choose."""
-        alike = [name for name in self.classes if _folded(name) == _folded(lesion)]
-        if not alike and len({_folded(name) for name in self.classes}) == 1:
-            return self.classes[0]
-        return alike[0] if alike else None
-
-    def mask(
-        self,
-        x: float,
-        y: float,
-        width: int,
-        height: int,
-        *,
-        classes: str | Sequence[str] | None = None,
-        shape: tuple[int, int] | None = None,
-    ) -> Mask:
-        """Return which pixels of a box have their centre inside an area of these classes.
-
-        `shape` is the (rows, columns) that the box is divided into, by default slide pixels.
-        Class names match in any letter case.
-        """
-        wanted = self._known([classes] if isinstance(classes, str) else classes)
-        rows, columns = shape or (height, width)
-        xs = x + (np.arange(columns) + 0.5) * width / columns
-        ys = y + (np.arange(rows) + 0.5) * height / rows
-        mask = np.zeros((rows, columns), bool)
-        for index in self._index.query(shapely.box(x, y, x + width, y + height)):
+    def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
+        mask = np.zeros((len(ys), len(xs)), bool)
+        for index in self._index.query(shapely.box(xs[0] - 1, ys[0] - 1, xs[-1] + 1, ys[-1] + 1)):
             region = self._areas[index]
-            if _folded(region.class_name) not in wanted:
+            if folded(region.class_name) not in classes:
                 continue
             left, top, right, bottom = region.geometry.bounds
             across = slice(*np.searchsorted(xs, (left, right)))
@@ -113,16 +85,6 @@ class Annotations:
     @cached_property
     def _index(self) -> shapely.STRtree:
         return shapely.STRtree([region.geometry for region in self._areas])
-
-    def _known(self, classes: Sequence[str] | None) -> set[str]:
-        known = {_folded(name) for name in self.classes}
-        for name in classes or ():
-            if _folded(name) not in known:
-                raise Slide2PixelError(
-                    f"The annotations have no area of class {name!r}. They have: "
-                    f"{', '.join(self.classes) or 'none'}."
-                )
-        return known if classes is None else {_folded(name) for name in classes}
 
 
 def as_points(coordinates: ArrayLike) -> NDArray[np.float64]:
@@ -186,7 +148,3 @@ def line_from_points(coordinates: ArrayLike) -> BaseGeometry:
     if len(points) and not np.ptp(points, axis=0).any():
         return shapely.Point(points[0])
     return shapely.LineString(points)
-
-
-def _folded(name: str) -> str:
-    return name.strip().casefold()

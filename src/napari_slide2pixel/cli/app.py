@@ -6,7 +6,20 @@ import sys
 
 import typer
 
-from napari_slide2pixel.cli import demo, explain, export, info, score, tggates, tiles, train, view
+from napari_slide2pixel.cli import (
+    demo,
+    evaluate,
+    explain,
+    export,
+    info,
+    score,
+    segment,
+    tggates,
+    tiles,
+    train,
+    train_segmenter,
+    view,
+)
 from napari_slide2pixel.cli.terminal import warn
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -24,6 +37,9 @@ for command in (
     train.train,
     score.score,
     explain.explain,
+    evaluate.evaluate,
+    train_segmenter.train_segmenter,
+    segment.segment,
     export.export,
     tggates.tggates,
 ):

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from napari_slide2pixel.cli.options import MovedSlides
-from napari_slide2pixel.cli.terminal import SOME_SLIDES_FAILED, progress_bars, say, warn
+from napari_slide2pixel.cli.terminal import end_with_faults, progress_bars, say
 
 
 def explain(
@@ -19,7 +19,4 @@ def explain(
     with progress_bars() as progress:
         faults = explain_study(results, top=top, model=model, slides=slides, progress=progress)
     say(f"The explanations are in {results}. `view` shows them, and `export` writes them out.")
-    for name, fault in faults.items():
-        warn(f"NOT EXPLAINED: {name}: {fault}")
-    if faults:
-        raise typer.Exit(SOME_SLIDES_FAILED)
+    end_with_faults("NOT EXPLAINED", faults)

@@ -1,6 +1,6 @@
 """Printing, and progress bars. Users' text is never read as markup."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
@@ -31,6 +31,13 @@ def tell(text: str) -> None:
 
 def warn(text: str) -> None:
     _err.print(text, soft_wrap=True, style="red")
+
+
+def end_with_faults(heading: str, faults: Mapping[str, str]) -> None:
+    for slide, fault in faults.items():
+        warn(f"{heading}: {slide}: {fault}")
+    if faults:
+        raise SystemExit(SOME_SLIDES_FAILED)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -37,17 +37,22 @@ def precision_chance(annotation: Mask) -> float:
     return float(annotation.mean()) if annotation.any() else math.nan
 
 
+def in_overlap(first: Mask, second: Mask, shift: tuple[int, int]) -> tuple[Mask, Mask]:
+    """Return the part of each of two tiles' masks that the other tile sees too."""
+
+    def part(mask: Mask, x: int, y: int) -> Mask:
+        return mask[max(y, 0) : min(y, 0) or None, max(x, 0) : min(x, 0) or None]
+
+    return part(first, *shift), part(second, -shift[0], -shift[1])
+
+
 def overlap_iou(first: Mask, second: Mask, shift: tuple[int, int] = (0, 0)) -> float:
     """Return two tiles' masks' intersection over union, inside the tiles' overlap (eq. 9).
 
     `shift` is the second tile's (x, y) less the first's, in mask pixels. Undefined where neither
     mask reaches the overlap.
     """
-
-    def seen_by_both(mask: Mask, x: int, y: int) -> Mask:
-        return mask[max(y, 0) : min(y, 0) or None, max(x, 0) : min(x, 0) or None]
-
-    a, b = seen_by_both(first, *shift), seen_by_both(second, -shift[0], -shift[1])
+    a, b = in_overlap(first, second, shift)
     union = np.count_nonzero(a | b)
     return float(np.count_nonzero(a & b) / union) if union else math.nan
 

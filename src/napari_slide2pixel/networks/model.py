@@ -44,9 +44,9 @@ def load_model(folder: StrPath) -> Model:
     """Load a model folder, checking the head and the encoder against their recorded hashes."""
     folder = Path(folder).absolute()
     card = read_card(folder)
-    head, familiar = load_head(_intact(folder / HEAD_FILE, card.head_sha256)), None
+    head, familiar = load_head(intact(folder / HEAD_FILE, card.head_sha256)), None
     if card.familiar_sha256:
-        familiar = FamiliarTiles.load(_intact(folder / FAMILIAR_FILE, card.familiar_sha256))
+        familiar = FamiliarTiles.load(intact(folder / FAMILIAR_FILE, card.familiar_sha256))
     own_weights = folder / ENCODER_FILE
     if own_weights.exists() or "/" not in card.encoder.source:
         weights = local_weights(own_weights)
@@ -77,7 +77,7 @@ def _loaded(folder: Path, card_json: str) -> Model:
     return model
 
 
-def _intact(path: Path, sha256: str) -> Path:
+def intact(path: Path, sha256: str) -> Path:
     if not path.is_file() or file_digest(path) != sha256:
         raise Slide2PixelError(
             f"The model {path.parent} is damaged: {path.name} is missing or has changed since "

@@ -18,7 +18,7 @@ IMAGENET_DEVIATION = (0.229, 0.224, 0.225)
 
 
 def load_resnet50(path: Path) -> nn.Module:
-    _keep_triton_out()
+    keep_triton_out()
     import torchvision
 
     with torch.device("meta"):  # so that no weight can stay untrained
@@ -56,7 +56,7 @@ def normalised(tiles: torch.Tensor) -> torch.Tensor:
     return torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
 
 
-def _keep_triton_out() -> None:
+def keep_triton_out() -> None:
     """torchvision imports triton, whose LLVM kills a process that holds Mesa's, as a viewer may."""
     if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
         sys.modules.setdefault("triton", None)  # type: ignore[arg-type]

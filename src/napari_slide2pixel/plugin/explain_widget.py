@@ -1,7 +1,8 @@
 """Explain the selected tile, or the top tiles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from magicgui.widgets import ComboBox, FloatSlider
 from napari import Viewer
@@ -13,6 +14,7 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.slide_view import Result
 from napari_slide2pixel.progress import Progress
 
 MAP_NAMES = {
@@ -21,6 +23,26 @@ MAP_NAMES = {
     "var": "Contextual (var)",
     "evidence": "Evidence",
 }
+
+
+def explanations_of(
+    result: Result, tiles: Sequence[Tile], chosen_model: Path | None, progress: Progress
+) -> Iterator[Explanation]:
+    """This imports torch: call it off the GUI thread. `chosen_model` is for one that has moved."""
+    if not tiles:
+        return
+    folder = result.model_folder if result.model_folder.exists() else chosen_model
+    if not (folder and folder.exists()):
+        raise Slide2PixelError(f"{result.model_folder} has moved. Choose it under Score.")
+    progress("Loading the model", 0, 0)
+    from napari_slide2pixel.explaining.explain import explain_tiles
+    from napari_slide2pixel.networks.model import shared_model
+
+    model = shared_model(folder, result.card)
+    progress("Explaining", 0, len(tiles))
+    for done, explanation in enumerate(explain_tiles(result.slide, model, tiles), 1):
+        yield explanation
+        progress("Explaining", done, len(tiles))
 
 
 class ExplainWidget(Panel):
@@ -85,25 +107,14 @@ class ExplainWidget(Panel):
         wanted = [tile for tile in tiles if tile not in result.explanations]
         finished: dict[Tile, Explanation] = {}
 
-        folder = result.model_folder if result.model_folder.exists() else session.model_folder
+        chosen = session.model_folder
 
         def work(progress: Progress) -> None:
-            if not wanted:
-                return
-            if not (folder and folder.exists()):
-                raise Slide2PixelError(f"{result.model_folder} has moved. Choose it under Score.")
-            progress("Loading the model", 0, 0)
-            from napari_slide2pixel.explaining.explain import explain_tiles
-            from napari_slide2pixel.networks.model import shared_model
-
-            model = shared_model(folder, result.card)
-            progress("Explaining", 0, len(wanted))
-            for explanation in explain_tiles(result.slide, model, wanted):
+            for explanation in explanations_of(result, wanted, chosen, progress):
                 finished[explanation.tile] = explanation
                 if result.store:
                     with suppress(RunError):  # results that are read-only can still be explained
                         save_explanation(result.store, explanation)
-                progress("Explaining", len(finished), len(wanted))
 
         def show_finished(_: None = None) -> None:
             result.explanations.update(finished.copy())

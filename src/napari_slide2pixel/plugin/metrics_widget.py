@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QFileDialog
 
 from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
 from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.truth import Truth
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
 from napari_slide2pixel.geometry import Tile
@@ -20,6 +21,7 @@ from napari_slide2pixel.plugin.controls import (
     Table,
     Text,
     ask_for_file,
+    ask_for_folder,
     button,
     form,
     offer,
@@ -27,15 +29,16 @@ from napari_slide2pixel.plugin.controls import (
 from napari_slide2pixel.plugin.explain_widget import MAP_NAMES
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.metrics_display import METRIC_HEADINGS, show_curves
+from napari_slide2pixel.plugin.segment_job import SegmentJob
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import (
-    REGION_KEY,
     SOURCE_KEY,
     annotation_layer_data,
-    annotations_of,
     place_on,
 )
 from napari_slide2pixel.plugin.slide_layer import LayerData
+from napari_slide2pixel.plugin.tile_comparison import TileComparison
+from napari_slide2pixel.plugin.truths import truth_layers, truth_of
 from napari_slide2pixel.plugin.writers import save_annotations
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
@@ -52,6 +55,10 @@ class MetricsWidget(Panel):
         """What is shown and exported: a row per explained tile, at the current threshold."""
         self.open_button = button("Open…", "Choose an annotation file.", self._ask_for_annotations)
         self.draw_button = button("Draw", "Outline the lesion by hand.", self.draw)
+        self.segment_button = button(
+            "Segment…", "Let a trained segmenter outline the lesion.", self._ask_for_segmenter
+        )
+        self.segmenting, self.tile = SegmentJob(self.session), TileComparison(self.session)
         self.save_button = button(
             "Save…", "Save the annotations for QuPath.", self._ask_where_to_save
         )
@@ -59,28 +66,33 @@ class MetricsWidget(Panel):
             text="QuPath cropped this slide",
             tooltip="It crops to the scanned part by default. Untick if the outlines are shifted.",
         )
-        self.layer_box = ComboBox(label="Annotations", tooltip="Any Shapes layer of this slide.")
+        self.layer_box = ComboBox(
+            label="Annotations", tooltip="Any Shapes or Labels layer of this slide."
+        )
         self.class_box = ComboBox(label="Class", tooltip="The class that marks the lesion.")
         self.loading, self.job = JobBar(), JobBar()
         self.hint, self.headline, self.summary = Text(), Text(heading=True), Text()
-        self.strays = Text()
+        self.strays, self.all_heading = Text(), Text("Explained tiles", heading=True)
         self.table, self.plot = Table([("Score", "The tile's score."), *METRIC_HEADINGS]), Plot(220)
         self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
         self._form = form(self.layer_box, self.class_box, self.cropped_box)
         self.fill(
-            (self.open_button, self.draw_button, self.save_button),
+            (self.open_button, self.draw_button, self.segment_button, self.save_button),
             self.loading,
+            self.segmenting,
             self._form.native,
             self.strays,
             self.hint,
             self.headline,
             self.summary,
+            self.tile,
+            self.all_heading,
             self.table,
             self.plot,
             self.export_button,
             self.job,
         )
-        self._known_layers: list[Shapes] = []
+        self._known_layers: list[Layer] = []
         self._picked_class: str | None = None
         self._compared: object = None
         self._quiet = QTimer(self)
@@ -93,7 +105,7 @@ class MetricsWidget(Panel):
         self.cropped_box.changed.connect(self._set_cropped)
         self.table.cellClicked.connect(self._fly_to_row)
         self.session.changed.connect(self._refresh)
-        self.session.shapes_edited.connect(self._invalidate)
+        self.session.truth_edited.connect(self._invalidate)
         self._refresh()
 
     def open(self, path: Path) -> None:
@@ -123,6 +135,11 @@ class MetricsWidget(Panel):
         near = self.session.current.slide.path if self.session.current else None
         if path := ask_for_file(self, "annotations", ANNOTATION_SUFFIXES, near):
             self.open(path)
+
+    def _ask_for_segmenter(self) -> None:
+        view = self.session.current
+        if view and (folder := ask_for_folder(self, "Choose a segmenter's folder")):
+            self.segmenting.segment(view, folder)
 
     def _ask_where_to_export(self) -> None:
         if view := self.session.current:
@@ -159,6 +176,7 @@ class MetricsWidget(Panel):
         session = self.session
         self.open_button.setEnabled(session.current is not None)
         self.draw_button.setEnabled(session.current is not None)
+        self.segment_button.setEnabled(session.current is not None)
         self._offer_layers()
         result = session.result
         explained = len(result.explanations) if result else 0
@@ -169,13 +187,13 @@ class MetricsWidget(Panel):
 
     def _offer_layers(self) -> None:
         """Keep the user's choice, until a new layer comes."""
-        layers = [each for each in self.session.shapes_layers() if REGION_KEY not in each.metadata]
+        layers = truth_layers(self.session)
         view, chosen = self.session.current, self.layer_box.value
         if layers and (layers[-1] not in self._known_layers or chosen not in layers):
             chosen = layers[-1]
         self._known_layers = layers
         offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
-        self.save_button.setEnabled(bool(view and layers))
+        self.save_button.setEnabled(bool(view and layers and isinstance(chosen, Shapes)))
         source = chosen.metadata.get(SOURCE_KEY) if layers else None
         is_qupath = source is not None and source.frame == "qupath"
         self.cropped_box.visible = bool(is_qupath and view and any(view.slide.bounds[:2]))
@@ -185,6 +203,7 @@ class MetricsWidget(Panel):
     def _invalidate(self) -> None:
         """Take the old figures down at once, and compare when the edits pause."""
         self.job.discard()
+        self.tile.compare_with(None)
         self._show_hint("Comparing…")
         self._quiet.start()
 
@@ -192,8 +211,11 @@ class MetricsWidget(Panel):
         session = self.session
         self._offer_layers()
         view, result, layer = session.current, session.result, self.layer_box.value
-        annotations = annotations_of(layer, view.layer) if view and layer else Annotations([])
-        self.strays.say(annotations.stray_note(view.slide.bounds) if view else "", alarm=True)
+        annotations = truth_of(layer, view) if view and layer else Annotations([])
+        if view and isinstance(annotations, Annotations):
+            self.strays.say(annotations.stray_note(view.slide.bounds), alarm=True)
+        else:
+            self.strays.say("")
         class_name = self._offer_classes(annotations, result.card.lesion if result else "")
         if not (result and result.explanations):
             self._show_hint("Score a slide and explain a tile first.")
@@ -202,6 +224,7 @@ class MetricsWidget(Panel):
         elif not class_name:
             self._show_hint(f"Choose the class that marks {result.card.lesion}.")
         else:
+            self.tile.compare_with((annotations, class_name))
             explained = sorted(result.explanations.values(), key=lambda each: -each.score)
             kind, threshold = session.kind, session.threshold
 
@@ -219,7 +242,7 @@ class MetricsWidget(Panel):
 
             self.job.start(work, self._show_figures, view=view)
 
-    def _offer_classes(self, annotations: Annotations, lesion: str) -> str | None:
+    def _offer_classes(self, annotations: Truth, lesion: str) -> str | None:
         picked = self._picked_class
         name = picked if picked in annotations.classes else annotations.class_for(lesion)
         choices = [(each, each) for each in annotations.classes]
@@ -229,7 +252,14 @@ class MetricsWidget(Panel):
     def _show_hint(self, hint: str) -> None:
         self.rows = None
         self.hint.say(hint)
-        for part in (self.headline, self.summary, self.table, self.plot, self.export_button):
+        for part in (
+            self.headline,
+            self.summary,
+            self.all_heading,
+            self.table,
+            self.plot,
+            self.export_button,
+        ):
             part.hide()
 
     def _show_figures(self, rows: pd.DataFrame) -> None:
@@ -245,6 +275,7 @@ class MetricsWidget(Panel):
             f"{MAP_NAMES[self.session.kind]} map, threshold {threshold:.2f}."
         )
         self.table.show_rows(shown[["score", *METRICS]].map(figure_text).to_numpy().tolist())
+        self.all_heading.show()
         self.export_button.show()
         if counted:
             show_curves(self.plot, rows, threshold)

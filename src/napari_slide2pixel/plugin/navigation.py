@@ -17,6 +17,7 @@ from napari_slide2pixel.plugin.slide_view import (
     DISMISSED,
     FRAME,
     SCORES,
+    SHIFTED,
     TILES,
     SlideView,
 )
@@ -83,7 +84,12 @@ class Navigation:
         for layer in filter(view.owns, session.shapes_layers()):
             if self._is_new(layer, width):
                 layer.edge_width = layer.current_edge_width = width
-        for role, own in ((FRAME, width), (DISMISSED, width), (TILES, width / 2)):
+        for role, own in (
+            (FRAME, width),
+            (DISMISSED, width),
+            (SHIFTED, width / 2),
+            (TILES, width / 2),
+        ):
             if (frame := view.overlays.get(role)) is not None and self._is_new(frame, own):
                 frame.edge_width = own
         if not session.result:

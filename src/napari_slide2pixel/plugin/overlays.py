@@ -7,13 +7,14 @@ import numpy as np
 from napari.utils.colormaps import Colormap, DirectLabelColormap
 
 from napari_slide2pixel.explaining.explanation import Explanation
-from napari_slide2pixel.geometry import Tile, ceil_div
+from napari_slide2pixel.geometry import Mask, Tile, ceil_div
 from napari_slide2pixel.plugin.placement import to_data
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
 from napari_slide2pixel.reports.colours import (
     INK_COLOUR,
     MASK_COLOUR,
+    OVERLAP_COLOURS,
     SCORE_COLOURMAP,
     TISSUE_COLOUR,
     UNEXAMINED_COLOUR,
@@ -31,21 +32,21 @@ CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3
 def tissue_layer_data(tissue: TissueMask) -> LayerData:
     labels = tissue.cells * np.uint8(CLEAR_TISSUE) + tissue.ink * np.uint8(INK)
     colours = {CLEAR_TISSUE: TISSUE_COLOUR, INK: INK_COLOUR, INKED_TISSUE: INK_COLOUR}
-    return labels, {"colormap": _label_colours(colours), "opacity": 0.4}, "labels"
+    return labels, {"colormap": label_colours(colours), "opacity": 0.4}, "labels"
 
 
 def unexamined_layer_data(coverage: Coverage) -> LayerData:
-    options = {"colormap": _label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.65}
+    options = {"colormap": label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.65}
     return coverage.unexamined.view(np.uint8), options, "labels"
 
 
 def score_layer_data(slide: Slide, size: int, scores: Mapping[Tile, float]) -> LayerData:
     """Return one pixel per tile: 0 where not scored, else 1 to 255 for scores from 0 to 1."""
-    bins = np.zeros(_grid_shape(slide, size), np.uint8)
+    bins = np.zeros(grid_shape(slide, size), np.uint8)
     for tile, score in scores.items():
         bins[_cell(tile)] = 1 + round(score * (SCORE_BINS - 1))
     colours = matplotlib.colormaps[SCORE_COLOURMAP](np.linspace(0, 1, SCORE_BINS))
-    options = {"colormap": _label_colours(dict(enumerate(colours, 1))), "opacity": SCORE_OPACITY}
+    options = {"colormap": label_colours(dict(enumerate(colours, 1))), "opacity": SCORE_OPACITY}
     return bins, options, "labels"
 
 
@@ -66,8 +67,21 @@ def mask_layer_data(
     slide: Slide, explained: Collection[Explanation], kind: str, threshold: float
 ) -> LayerData:
     levels = _mosaic(slide, explained, kind, lambda ranks: ranks >= threshold, np.uint8(0))
-    options = {"colormap": _label_colours({1: MASK_COLOUR}), "opacity": 1.0, "multiscale": True}
+    options = {"colormap": label_colours({1: MASK_COLOUR}), "opacity": 1.0, "multiscale": True}
     return levels, options, "labels"
+
+
+def overlap_layer_data(slide: Slide, tile: Tile, own: Mask, other: Mask) -> LayerData:
+    """Return where two masks agree and differ. They start at the tile's corner, and may go on."""
+    side, (row, column) = len(own) // 2, _cell(tile)
+    labels = own * np.uint8(1) + other * np.uint8(2)
+    quarters = {
+        (row + down, column + across): labels[down * side :, across * side :][:side, :side]
+        for down, across in np.ndindex(2, 2)
+    }
+    levels = mosaic_pyramid(quarters, grid_shape(slide, tile.size), side, np.asarray, np.uint8(0))
+    colours = label_colours(dict(enumerate(OVERLAP_COLOURS, 1)))
+    return levels, {"colormap": colours, "opacity": 0.5, "multiscale": True}, "labels"
 
 
 def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
@@ -103,15 +117,16 @@ def _mosaic(
 ) -> list[TileMosaic]:
     tiles = {_cell(each.tile): each.ranks(kind) for each in explained}
     any_one = next(iter(explained))
-    grid_shape = _grid_shape(slide, any_one.tile.size)
-    return mosaic_pyramid(tiles, grid_shape, len(any_one.ranks(kind)), paint, empty)
+    return mosaic_pyramid(
+        tiles, grid_shape(slide, any_one.tile.size), len(any_one.ranks(kind)), paint, empty
+    )
 
 
-def _label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:
+def label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:
     return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | dict(colours))
 
 
-def _grid_shape(slide: Slide, size: int) -> Cell:
+def grid_shape(slide: Slide, size: int) -> Cell:
     return ceil_div(slide.height, size), ceil_div(slide.width, size)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from napari import Viewer
-from napari.layers import Layer, Shapes
+from napari.layers import Labels, Layer, Shapes
 from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QInputDialog
@@ -19,7 +19,7 @@ from napari_slide2pixel.plugin.navigation import Navigation
 from napari_slide2pixel.plugin.preferences import remembered
 from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of, place_on
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY
-from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, Result, SlideView
+from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, VIEW_KEY, Result, SlideView
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR
 
 _BOUND_KEY = "slide2pixel.slide_path"
@@ -27,7 +27,7 @@ _BOUND_KEY = "slide2pixel.slide_path"
 
 class Session(QObject):
     changed = Signal()
-    shapes_edited = Signal()
+    truth_edited = Signal()
     model_chosen = Signal()
     hovered = Signal(object)
     """With the score under the pointer, or None."""
@@ -153,6 +153,11 @@ class Session(QObject):
             self._adopt_slide(layer)
         elif isinstance(layer, Shapes):
             self._adopt_shapes(layer)
+        elif isinstance(layer, Labels) and VIEW_KEY not in layer.metadata:
+            events = layer.events
+            for edit in (events.paint, events.data, events.scale, events.translate, events.affine):
+                edit.connect(self._on_truth_edited)
+            self.changed.emit()
 
     def _adopt_slide(self, layer: Layer) -> None:
         view = SlideView(self.viewer.layers, layer)
@@ -169,8 +174,8 @@ class Session(QObject):
     def _adopt_shapes(self, layer: Shapes) -> None:
         events = layer.events
         for edit in (events.data, events.features, events.scale, events.translate, events.affine):
-            edit.connect(self._on_shapes_edited)
-        events.name.connect(self._on_shapes_edited)
+            edit.connect(self._on_truth_edited)
+        events.name.connect(self._on_truth_edited)
         if _BOUND_KEY in layer.metadata or not self.current:
             pass
         elif source := layer.metadata.get(SOURCE_KEY):
@@ -214,5 +219,5 @@ class Session(QObject):
             if owner is not self.current:
                 self.bring_to_front(owner)
 
-    def _on_shapes_edited(self) -> None:
-        self.shapes_edited.emit()
+    def _on_truth_edited(self) -> None:
+        self.truth_edited.emit()

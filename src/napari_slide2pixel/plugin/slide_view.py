@@ -24,9 +24,10 @@ from napari_slide2pixel.tissue.mask import TissueMask
 
 SCORES, ATTRIBUTION, MASK = "tile scores", "attribution", "mask"
 CAPTIONS, FRAME = "explained scores", "selected tile"
-DISMISSED = "dismissed tiles"
+DISMISSED, OVERLAP, SHIFTED = "dismissed tiles", "overlap", "shifted tile"
 VIEW_KEY = "slide2pixel.overlay"
 """Under this, a layer of results keeps its view and its role, for napari's writers."""
+PREDICTION = "predicted"
 TISSUE, TILES, UNEXAMINED = "tissue", "tiles to score", "not examined"
 
 
@@ -126,8 +127,8 @@ class SlideView:
         QTimer.singleShot(0, lambda: self.remove(*self.overlays))
 
     def clear(self) -> None:
-        """Remove the results' layers. The tissue mask stays: the user may have painted it."""
-        self.remove(*self.overlays.keys() - {TISSUE})
+        """Remove the results' layers. The tissue mask and the prediction are none of them."""
+        self.remove(*self.overlays.keys() - {TISSUE, PREDICTION})
 
     def tissue(self) -> TissueMask | None:
         """Return the previewed mask, with what the user has painted."""

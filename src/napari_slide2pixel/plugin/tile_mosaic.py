@@ -1,4 +1,4 @@
-"""A slide-sized array that holds only the tiles that have been explained."""
+"""A slide-sized array that holds only the tiles that have been explained or segmented."""
 
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -9,8 +9,9 @@ from numpy.typing import NDArray
 Cell = tuple[int, int]
 """A tile's (row, column) in the grid."""
 
-Paint = Callable[[NDArray[np.float32]], NDArray[Any]]
+Paint = Callable[[NDArray[Any]], NDArray[Any]]
 
+SHRINK = 8
 _COARSEST_SIDE = 512  # napari reads the coarsest level whole at every redraw
 
 
@@ -21,7 +22,7 @@ class TileMosaic:
 
     def __init__(
         self,
-        tiles: Mapping[Cell, NDArray[np.float32]],
+        tiles: Mapping[Cell, NDArray[Any]],
         grid_shape: Cell,
         side: int,
         paint: Paint,
@@ -43,24 +44,38 @@ class TileMosaic:
             np.divmod(np.atleast_1d(indices), self._side) for indices in picked
         )
         out = np.full((len(rows), len(columns)), self._empty)
-        for (row, column), ranks in self._tiles.items():
-            down, across = np.flatnonzero(grid_rows == row), np.flatnonzero(grid_columns == column)
-            if down.size and across.size:
-                step = len(ranks) // self._side
+        seen_rows, seen_columns = set(grid_rows.tolist()), set(grid_columns.tolist())
+        for row, column in self._tiles:
+            if row in seen_rows and column in seen_columns:
+                down, across = (
+                    np.flatnonzero(grid_rows == row),
+                    np.flatnonzero(grid_columns == column),
+                )
+                values = self._tiles[row, column]
+                step = len(values) // self._side
                 centres = np.ix_(rows[down] * step + step // 2, columns[across] * step + step // 2)
-                out[np.ix_(down, across)] = self._paint(ranks[centres])
+                out[np.ix_(down, across)] = self._paint(values[centres])
         return out.reshape([length for indices in picked for length in np.shape(indices)])[()]
 
 
 def mosaic_pyramid(
-    tiles: Mapping[Cell, NDArray[np.float32]],
+    tiles: Mapping[Cell, NDArray[Any]],
     grid_shape: Cell,
     side: int,
     paint: Paint,
     empty: np.generic,
+    small: Mapping[Cell, NDArray[Any]] | None = None,
 ) -> list[TileMosaic]:
-    """Return levels that halve a tile's side exactly, so that no level drifts off the slide."""
+    """Return levels that halve a tile's side exactly, so that no level drifts off the slide.
+
+    `small` holds the tiles `SHRINK` times smaller, where there are too many to read in full.
+    """
     sides = [side]
     while sides[-1] % 2 == 0 and (len(sides) < 2 or sides[-1] * max(grid_shape) > _COARSEST_SIDE):
         sides.append(sides[-1] // 2)
-    return [TileMosaic(tiles, grid_shape, level_side, paint, empty) for level_side in sides]
+    return [
+        TileMosaic(
+            small if small and own * SHRINK <= side else tiles, grid_shape, own, paint, empty
+        )
+        for own in sides
+    ]

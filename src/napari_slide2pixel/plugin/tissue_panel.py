@@ -50,7 +50,7 @@ class TissuePanel(QWidget):
         self._quiet.setInterval(200)
         self._quiet.timeout.connect(self._show_tiles)
         self.region_box.changed.connect(self.retile, max_args=0)
-        session.shapes_edited.connect(self.retile)
+        session.truth_edited.connect(self.retile)
         session.changed.connect(self._refresh)
         self._refresh()
 

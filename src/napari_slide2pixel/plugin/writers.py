@@ -21,6 +21,7 @@ from napari_slide2pixel.plugin.slide_view import (
     Result,
     SlideView,
 )
+from napari_slide2pixel.plugin.truths import SEGMENTATION_KEY
 
 
 def annotation_writer(path: str, data: Any, attributes: dict[str, Any]) -> list[str]:
@@ -45,7 +46,12 @@ def save_annotations(path: Path, layer: Shapes, view: SlideView | None) -> None:
 
 
 def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
-    """Save the tile scores or the explanations' masks, with classes and measurements."""
+    """Save the tile scores, the explanations' masks or a prediction, with their classes."""
+    if (predicted := layers[0][1]["metadata"].get(SEGMENTATION_KEY)) and not layers[1:]:
+        if not predicted.is_complete:
+            raise Slide2PixelError("The slide is not wholly segmented. Let that finish first.")
+        write_for_qupath(Path(path), predicted.regions(), predicted.slide.bounds[:2])
+        return [path]
     view, result, role = _overlay(layers, SCORES, MASK)
     if role == SCORES:
         regions = tile_regions(result.scores, result.card, result.dismissed)

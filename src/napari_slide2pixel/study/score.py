@@ -1,6 +1,5 @@
 """Scoring many slides into a results folder."""
 
-import os
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -93,7 +92,7 @@ def score_study(
 
 
 def _checked_entries(sources: StrPath | Iterable[StrPath], notify: Notify) -> list[Entry]:
-    entries = collect_slides([sources] if isinstance(sources, str | os.PathLike) else sources)
+    entries = collect_slides(sources)
     missing, doubled = missing_slides(entries), doubled_slides(entries)
     faults = "\n".join(missing + missing_annotations(entries) + doubled)
     if doubled or len(missing) == len(entries):

@@ -5,10 +5,10 @@ import statistics
 from collections.abc import Collection
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.manifest import read_manifest
 from napari_slide2pixel.networks.card import (
     CARD_FILE,
@@ -23,7 +23,14 @@ from napari_slide2pixel.networks.head import head_bytes
 from napari_slide2pixel.networks.model import ENCODER_FILE, FAMILIAR_FILE, HEAD_FILE, Model
 from napari_slide2pixel.networks.weights import DEFAULT_WEIGHTS, hub_weights, local_weights
 from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
-from napari_slide2pixel.storage import REPORT_FILE, StrPath, atomic, write_record, write_table
+from napari_slide2pixel.storage import (
+    REPORT_FILE,
+    StrPath,
+    atomic,
+    require_model_place,
+    write_record,
+    write_table,
+)
 from napari_slide2pixel.study.training_set import build_training_set, select_labelled
 from napari_slide2pixel.study.workers import Workers
 from napari_slide2pixel.tissue.grid import MIN_TISSUE, TILE_SIZE
@@ -69,10 +76,9 @@ def train_model(
     """Cross-validate, train the final model, save it in `out`, and return the figures."""
     out = Path(out).absolute()
     require_head_choice(head)
-    _require_free(out, overwrite)
+    require_model_place(out, _MODEL_FILES, overwrite)
     entries = read_manifest(manifest)
-    held = [hold_out] if isinstance(hold_out, str) else hold_out
-    labelled = select_labelled(entries, held, positive)
+    labelled = select_labelled(entries, hold_out, positive)
     advice = "give it with --weights"
     found = local_weights(Path(weights)) if weights else hub_weights(DEFAULT_WEIGHTS, advice)
     encoder = encoder_for(found, tile_size)
@@ -105,7 +111,9 @@ def train_model(
         auc_std=statistics.pstdev(aucs),
         pooled=slide_figures(labels, logits),
         auc_within_studies=auc_within(labels, logits, [studies[n] for n in tested.index]),
-        operating_point=operating_point(data.bags.labels[validation.index], validation.to_numpy()),
+        operating_point=operating_point(
+            data.bags.labels[validation.index], np.asarray(validation, float)
+        ),
         split_by=split.by,
         notes=notes,
         left_out=data.left_out,
@@ -138,21 +146,10 @@ def train_model(
         label=labels,
         score=expit(logits),
     )
-    _require_free(out, overwrite)
+    require_model_place(out, _MODEL_FILES, overwrite)
     with atomic(out) as draft:
         Model(out, card, encoder, final.head, familiar).write_into(draft)
         write_record(draft / METRICS_FILE, metrics)
         columns = ["slide", "study", "fold", "label", "score", "logit"]
         write_table(draft / PREDICTIONS_FILE, predictions[columns])
     return metrics
-
-
-def _require_free(out: Path, overwrite: bool) -> None:
-    present = {path.name for path in out.glob("*")} - {".DS_Store"}
-    if out.is_file() or present - _MODEL_FILES:
-        raise Slide2PixelError(f"{out} holds files that are no model's. Choose a new folder.")
-    if present and not overwrite:
-        raise Slide2PixelError(f"{out} holds a model. Choose a new folder, or pass --overwrite.")
-    with atomic(out.with_name(f".{out.name}.probe")) as probe:  # fail now, not after hours
-        probe.touch()
-    out.with_name(f".{out.name}.probe").unlink()

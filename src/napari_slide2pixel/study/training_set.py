@@ -12,6 +12,7 @@ from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.manifest import (
     Entry,
     doubled_slides,
+    held_studies,
     labels_of,
     missing_annotations,
     missing_slides,
@@ -57,16 +58,10 @@ class TrainingSet:
 
 
 def select_labelled(
-    entries: Sequence[Entry], hold_out: Collection[str], positive: str | None
+    entries: Sequence[Entry], hold_out: str | Collection[str], positive: str | None
 ) -> Labelled:
     """Return the slides to train on, after every check that needs no pixels."""
-    studies = {folded(entry.study): entry.study for entry in entries if entry.study}
-    if unknown := [name for name in hold_out if folded(name) not in studies]:
-        raise Slide2PixelError(
-            f"There is no study {unknown[0]!r} to hold out. The manifest has: "
-            f"{', '.join(studies.values()) or 'none'}."
-        )
-    held = {studies[folded(name)] for name in hold_out}
+    held, studies = held_studies(entries, hold_out), any(entry.study for entry in entries)
     labelled = [
         (entry, label)
         for entry, label in zip(entries, labels_of(entries, positive), strict=True)

@@ -38,18 +38,8 @@ def tissue_tiles(
     region: Annotations | None = None,
 ) -> list[Tile]:
     """Return, row by row, the grid's tiles with enough tissue and no pen that touch the region."""
-    across = _cover(slide.width, size, tissue.step)
-    down = _cover(slide.height, size, tissue.step)
-
-    def shares(cells: Mask) -> NDArray[np.float64]:
-        rows = [down.data[a:b] @ cells[down.indices[a:b]] for a, b in pairwise(down.indptr)]
-        return np.asarray(np.array(rows) @ across.T)
-
-    filled = shares(tissue.cells) >= min_tissue - 1e-9
-    kept = filled & (shares(tissue.ink) <= MOST_INK) if tissue.ink.any() else filled
-    tiles = [Tile(column * size, row * size, size) for row, column in np.argwhere(kept).tolist()]
-    if not tiles:
-        reason = "free of pen marks and " if filled.any() else ""
+    if not (tiles := grid_from(slide, tissue, Tile(0, 0, size), min_tissue)):
+        reason = "free of pen marks and " if tissue.ink.any() else ""
         raise Slide2PixelError(
             f"No tissue to score was found in {slide.path}: no tile of {size} px is {reason}at "
             f"least {min_tissue:.0%} tissue. Check that it is an H&E slide and that its pixel "
@@ -58,6 +48,26 @@ def tissue_tiles(
     if region is not None and not (tiles := [tile for tile in tiles if region.covers(tile.box)]):
         raise Slide2PixelError(f"The region holds no tile of tissue in {slide.path}.")
     return tiles
+
+
+def grid_from(slide: Slide, tissue: TissueMask, first: Tile, min_tissue: float) -> list[Tile]:
+    """Return the tiles with enough tissue and no pen, of the grid that starts with `first`."""
+    x, y, size = first
+    across, down = (
+        _cover(slide.width, x, size, tissue.step),
+        _cover(slide.height, y, size, tissue.step),
+    )
+
+    def shares(cells: Mask) -> NDArray[np.float64]:
+        rows = [down.data[a:b] @ cells[down.indices[a:b]] for a, b in pairwise(down.indptr)]
+        return np.asarray(np.array(rows) @ across.T)
+
+    kept = shares(tissue.cells) >= min_tissue - 1e-9
+    if tissue.ink.any():
+        kept &= shares(tissue.ink) <= MOST_INK
+    return [
+        Tile(x + column * size, y + row * size, size) for row, column in np.argwhere(kept).tolist()
+    ]
 
 
 def coverage_of(tissue: TissueMask, grid: list[Tile], *, limited: bool = False) -> Coverage:
@@ -74,9 +84,10 @@ def coverage_of(tissue: TissueMask, grid: list[Tile], *, limited: bool = False) 
     return Coverage(float(share), limited or tissue.trimmed, unexamined, tissue.step)
 
 
-def _cover(length: int, size: int, step: int) -> sparse.csr_array:
+def _cover(length: int, start: int, size: int, step: int) -> sparse.csr_array:
     """Return (tiles, cells): the share of each tile's side that each cell covers."""
-    edges = np.union1d(np.r_[0:length:size], np.r_[0:length:step, length])
+    edges = np.union1d(np.r_[start:length:size], np.r_[0:length:step, length])
+    edges = edges[edges >= start]
     shape = ceil_div(length, size), ceil_div(length, step)
-    places = edges[:-1] // size, edges[:-1] // step
+    places = (edges[:-1] - start) // size, edges[:-1] // step
     return sparse.csr_array((np.diff(edges) / size, places), shape)

@@ -1,0 +1,106 @@
+"""Candidates for a better map: precision, and IoU at 3/4 overlap, at t = 0.9.
+
+python benchmarks/maps.py MANIFEST MODEL STUDY...
+
+Choose on some studies, and report the winner on others with `slide2pixel evaluate`.
+"""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+import typer
+from scipy.ndimage import gaussian_filter, shift
+
+import napari_slide2pixel as s2p
+from napari_slide2pixel.evaluating.stability import LEAST_SCORE, pair_figures, shifted
+from napari_slide2pixel.explaining.explanation import percentile_ranks
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.manifest import read_manifest
+from napari_slide2pixel.metrics.overlap import precision
+from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.networks.resnet import folded_copy, normalised
+from napari_slide2pixel.slides.slide import Slide
+
+THRESHOLD, MARGIN = 0.9, 128
+
+
+class Candidates:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        network = folded_copy(model.encoder.network, torch.device("cpu"))
+        self._stages = torch.nn.Sequential(*list(network.children())[:8])
+
+    def of(self, slide: Slide, tile: Tile) -> dict[str, np.ndarray]:
+        explanation = s2p.explain_tile(slide, self._model, tile.x, tile.y)
+        pixels, wide = slide.read(*tile.box), tile.size + 2 * MARGIN
+        around = slide.read(tile.x - MARGIN, tile.y - MARGIN, wide, wide)
+        own = self._activations(pixels)
+        pooled = own.mean((1, 2)).requires_grad_()
+        (weights,) = torch.autograd.grad(self._model.head(pooled).diff(), pooled)
+
+        def enlarged(activations: torch.Tensor) -> np.ndarray:
+            cells = torch.einsum("c,chw->hw", weights, activations)[None, None]
+            return torch.nn.functional.interpolate(cells, scale_factor=32, mode="bilinear")[
+                0, 0
+            ].numpy()
+
+        def turned(picture: np.ndarray, turns: int) -> np.ndarray:
+            return np.rot90(enlarged(self._activations(np.rot90(picture, turns))), -turns)
+
+        plain, inner = enlarged(own), np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
+        wider = [turned(around, turns) for turns in range(4)]
+        bases = {
+            "evidence": plain,
+            "evidence, centred": shift(plain, -16, order=0, mode="nearest"),
+            "2 turns": plain + turned(pixels, 2),
+            "surroundings": wider[0],
+            "surroundings, 2 turns": wider[0] + wider[2],
+            "surroundings, 4 turns": sum(wider),
+        }
+        maps = {"abs": explanation.ranks("abs")}
+        for name, base in bases.items():
+            for blur in (0, 16, 32):
+                smooth = (
+                    gaussian_filter(base[::4, ::4], blur / 4).repeat(4, 0).repeat(4, 1)
+                    if blur
+                    else base
+                )
+                ranks = percentile_ranks(smooth[inner] if len(base) == wide else smooth)
+                maps[f"{name}, blur {blur}"] = ranks
+                if blur == 16:
+                    maps[f"{name}, blur 16, sharpened"] = percentile_ranks(ranks + maps["abs"] / 3)
+        return {name: ranks >= THRESHOLD for name, ranks in maps.items()}
+
+    def _activations(self, pixels: np.ndarray) -> torch.Tensor:
+        return self._stages(normalised(torch.tensor(pixels[None].copy())))[0]
+
+
+def main(manifest: Path, model_folder: Path, studies: list[str]) -> None:
+    model, rows = s2p.load_model(model_folder), []
+    candidates = Candidates(model)
+    for entry in read_manifest(manifest):
+        if entry.study not in studies or not entry.annotations:
+            continue
+        slide = entry.open()
+        annotations, scores = (
+            s2p.read_annotations(entry.annotations, slide),
+            s2p.score_slide(slide, model, exact=True),
+        )
+        for tile, score in zip(scores.grid, scores.tiles["score"], strict=True):
+            if not (annotated := annotations.mask(*tile.box)).any():
+                continue
+            masks, other = candidates.of(slide, tile), shifted(tile)[0]
+            rows += [(n, "precision", precision(m, annotated, THRESHOLD)) for n, m in masks.items()]
+            if score > LEAST_SCORE and Tile(tile.x + tile.size, tile.y, tile.size) in scores.grid:
+                for name, mask in candidates.of(slide, other).items():
+                    rows.append(
+                        (name, "iou", pair_figures(tile, other, (masks[name], mask))["iou"])
+                    )
+    table = pd.DataFrame(rows, columns=["map", "metric", "value"])
+    print(table.pivot_table("value", "map", "metric", ["mean", "count"]).round(2).to_string())
+
+
+if __name__ == "__main__":
+    typer.run(main)

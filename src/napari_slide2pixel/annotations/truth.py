@@ -1,0 +1,67 @@
+"""What an explanation can be compared with: annotations, a segmentation, or painted labels."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Mask
+from napari_slide2pixel.tables import folded
+
+Centres = NDArray[np.float64]
+
+
+class Truth(ABC):
+    classes: list[str]
+
+    def class_for(self, lesion: str) -> str | None:
+        return class_for(lesion, self.classes)
+
+    def mask(
+        self,
+        x: float,
+        y: float,
+        width: int,
+        height: int,
+        *,
+        classes: str | Sequence[str] | None = None,
+        shape: tuple[int, int] | None = None,
+    ) -> Mask:
+        """Return which pixels of a box have their centre inside an area of these classes.
+
+        `shape` is the (rows, columns) that the box is divided into, by default slide pixels.
+        Class names match in any letter case.
+        """
+        named = [classes] if isinstance(classes, str) else classes
+        known = set(map(folded, self.classes))
+        for name in named or ():
+            if folded(name) not in known:
+                raise Slide2PixelError(
+                    f"The annotations have no area of class {name!r}. They have: "
+                    f"{', '.join(self.classes) or 'none'}."
+                )
+        xs, ys = pixel_centres(x, y, width, height, shape or (height, width))
+        return self._contains(xs, ys, known if named is None else set(map(folded, named)))
+
+    @abstractmethod
+    def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
+        """Return (ys, xs): which points lie in one of the classes, whose names are folded."""
+
+
+def class_for(lesion: str, classes: Collection[str]) -> str | None:
+    """Return the only class, or the one named like the lesion; None if the user must choose."""
+    alike = [name for name in classes if folded(name) == folded(lesion)]
+    if not alike and len(set(map(folded, classes))) == 1:
+        return min(classes)
+    return alike[0] if alike else None
+
+
+def pixel_centres(
+    x: float, y: float, width: int, height: int, shape: tuple[int, int]
+) -> tuple[Centres, Centres]:
+    rows, columns = shape
+    return x + (np.arange(columns) + 0.5) * width / columns, y + (
+        np.arange(rows) + 0.5
+    ) * height / rows

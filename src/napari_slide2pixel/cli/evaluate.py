@@ -1,0 +1,60 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from napari_slide2pixel.cli.options import Cache, Mpp, Overwrite, Scheduler, Seed
+from napari_slide2pixel.cli.terminal import end_with_faults, print_table, progress_bars, say
+
+
+def evaluate(
+    manifest: Annotated[Path, typer.Argument(help="A table with columns slide and annotations.")],
+    model: Annotated[Path, typer.Option(help="A folder that `train` wrote.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for tables and report.")],
+    lesion_class: Annotated[
+        str | None, typer.Option("--class", help="The class that marks the lesion.")
+    ] = None,
+    truth: Annotated[
+        Path | None, typer.Option(help="A segmenter, to take the place of the annotations.")
+    ] = None,
+    sample: Annotated[
+        int | None,
+        typer.Option(min=1, help="Per slide, so many annotated tiles and so many others."),
+    ] = None,
+    seed: Seed = 0,
+    include_trained: Annotated[
+        bool, typer.Option("--include-trained", help="Keep the studies that were trained on.")
+    ] = False,
+    mpp: Mpp = None,
+    scheduler: Scheduler = None,
+    cache: Cache = None,
+    overwrite: Overwrite = False,
+) -> None:
+    """Measure how accurate, stable and faithful the explanations are."""
+    from napari_slide2pixel.explaining.explanation import KINDS
+    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.reports.evaluation import headlines, mean_text, report_evaluation
+    from napari_slide2pixel.study.evaluate import evaluate
+
+    loaded = load_model(model)
+    with progress_bars() as progress:
+        summary = evaluate(
+            manifest,
+            loaded,
+            out,
+            lesion_class=lesion_class,
+            truth=truth,
+            sample=sample,
+            seed=seed,
+            include_trained=include_trained,
+            mpp=mpp,
+            scheduler=scheduler,
+            overwrite=overwrite,
+            progress=progress,
+        )
+    print_table(["t = 0.9", "count", *KINDS], headlines(summary))
+    fate = "INCLUDED" if include_trained else "left out"
+    say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")
+    say(f"{len(summary.slides)} slides; {len(summary.trained_on)} that were trained on are {fate}.")
+    say(f"The figures are in {report_evaluation(out, summary, loaded.card)}")
+    end_with_faults("NOT EVALUATED", summary.faults)

@@ -1,0 +1,1 @@
+"""Whether explanations can be trusted: the paper's experiments, and two checks of ours."""

@@ -1,0 +1,201 @@
+"""All experiments on one slide, in one sweep that explains each tile once."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.truth import Truth
+from napari_slide2pixel.evaluating import stability
+from napari_slide2pixel.evaluating.checks import Row, blur_rows, randomised_rows
+from napari_slide2pixel.evaluating.examples import PairExample, TileExample
+from napari_slide2pixel.explaining.agreement import COLUMNS, agreement_row
+from napari_slide2pixel.explaining.explain import explain_tiles
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
+from napari_slide2pixel.geometry import Mask, Tile
+from napari_slide2pixel.metrics.overlap import iou_chance
+from napari_slide2pixel.networks.head import tile_logits
+from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.scoring.features import TileFeatures, Watcher
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.cache import cached_tissue
+from napari_slide2pixel.tissue.grid import grid_from, tissue_tiles
+
+THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
+CHECKED_TILES = 3
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a slide's maps are compared with."""
+
+    truth: Truth | None
+    """None where nothing is known of the slide's tiles."""
+    classes: Sequence[str]
+    annotations: Annotations
+    annotated_classes: Sequence[str]
+
+    @property
+    def is_predicted(self) -> bool:
+        return self.truth is not None and self.truth is not self.annotations
+
+
+@dataclass
+class Findings:
+    rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
+    tile: TileExample | None = None
+    pair: PairExample | None = None
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {name: pd.DataFrame(rows) for name, rows in self.rows.items() if rows}
+
+
+@dataclass
+class _Seen:
+    score: float
+    packed: dict[tuple[str, float], NDArray[np.uint8]]
+
+
+class Experiments:
+    def __init__(
+        self, slide: Slide, model: Model, reference: Reference, seed: int, progress: Progress
+    ) -> None:
+        self._slide, self._model, self._reference = slide, model, reference
+        self._seed, self._progress, self._side = seed, progress, model.card.tile_size
+        self._findings = Findings()
+
+    def run(self, sample: int | None) -> Findings:
+        """`sample` limits the tiles: so many that are annotated, and so many others."""
+        slide, card = self._slide, self._model.card
+        tissue, least = cached_tissue(slide, self._progress), card.tissue_rule.min_tissue
+        size = card.tile_size_on(slide)
+        grid = tissue_tiles(slide, tissue, size, least)
+        grid = self._sampled(grid, sample) if sample else grid
+        others = [grid_from(slide, tissue, at, least) for at in stability.shifted(Tile(0, 0, size))]
+        # The last grid's tiles are never the first of a pair; in a sample, nor are the others'.
+        logits = self._logits(grid if sample else grid + others[0] + others[1])
+        scores = {tile: float(expit(logit)) for tile, logit in logits.items()}
+        pairs = stability.pairs_of([dict.fromkeys(each) for each in (grid, *others)], size, scores)
+
+        compared = self._record_tiles(grid, logits)
+        leading = sorted(grid, key=logits.__getitem__, reverse=True)
+        checked = {tile for tile in leading[:CHECKED_TILES] if scores[tile] >= 0.5}
+        pictured = next((tile for tile in leading if compared.get(tile)), None)
+        partners = defaultdict(list)
+        for pair in pairs:
+            partners[max(pair, key=_reading_order)].append(pair)
+        paired, seen = {tile for pair in pairs for tile in pair}, dict[Tile, _Seen]()
+        wanted = sorted({*compared, *checked, *paired}, key=_reading_order)
+        rng = np.random.default_rng([self._seed, len(pairs)])
+        pictured_pair = pairs[rng.integers(len(pairs))] if pairs else None
+
+        for done, explanation in enumerate(explain_tiles(slide, self._model, wanted)):
+            self._progress("Explaining", done, len(wanted))
+            if (tile := explanation.tile) in compared:
+                self._compare(explanation, keep=tile == pictured)
+            if tile in checked:
+                for name, check in (("blurring", blur_rows), ("randomising", randomised_rows)):
+                    self._findings.rows[name] += check(slide, self._model, explanation, self._seed)
+            if tile in paired:
+                seen = {other: kept for other, kept in seen.items() if other.y > tile.y - size}
+                seen[tile] = _packed(explanation)
+                for pair in partners[tile]:
+                    self._compare_pair(pair, seen, keep=pair == pictured_pair)
+        return self._findings
+
+    def _sampled(self, grid: list[Tile], count: int) -> list[Tile]:
+        rng, kept = np.random.default_rng(self._seed), defaultdict(list)
+        for tile in (grid[row] for row in rng.permutation(len(grid))):
+            is_marked = not self._reference.is_predicted and self._reference.annotations.covers(
+                tile.box
+            )
+            kept[is_marked].append(tile)
+        return sorted(kept[True][:count] + kept[False][:count], key=_reading_order)
+
+    def _logits(self, tiles: list[Tile]) -> dict[Tile, float]:
+        features = TileFeatures(self._slide, tiles, self._model.encoder, Watcher(self._progress))
+        return dict(zip(tiles, tile_logits(self._model.head, features.of()).tolist(), strict=True))
+
+    def _truth(self, tile: Tile) -> Mask | None:
+        truth, classes = self._reference.truth, self._reference.classes
+        return (
+            None
+            if truth is None
+            else truth.mask(*tile.box, classes=classes, shape=(self._side,) * 2)
+        )
+
+    def _record_tiles(self, grid: list[Tile], logits: dict[Tile, float]) -> dict[Tile, float]:
+        """Return the tiles to compare, each with its lesion's area."""
+        compared = {}
+        for done, tile in enumerate(grid):
+            self._progress("Finding the lesion", done, len(grid))
+            area = np.nan if (truth := self._truth(tile)) is None else float(truth.mean())
+            row = {"score": expit(logits[tile]), "logit": logits[tile], "lesion_area": area}
+            self._findings.rows["tiles"].append(tile._asdict() | row)
+            if area > 0 or self._reference.is_predicted:
+                compared[tile] = area
+        return compared
+
+    def _compare(self, explanation: Explanation, *, keep: bool) -> None:
+        tile, reference = explanation.tile, self._reference
+        if (truth := self._truth(tile)) is None:
+            return
+        for kind in explanation.maps:
+            for threshold in THRESHOLDS:
+                row = agreement_row(explanation, truth, kind, threshold)
+                self._findings.rows["agreement"].append(dict(zip(COLUMNS, row, strict=True)))
+        if keep:
+            self._findings.tile = TileExample(
+                self._slide.read_tile(tile, self._side),
+                np.array(list(explanation.maps.values()), np.float16),
+                truth,
+                reference.annotations.mask(
+                    *tile.box, classes=reference.annotated_classes, shape=truth.shape
+                ),
+                explanation.score,
+            )
+
+    def _compare_pair(
+        self, pair: tuple[Tile, Tile], seen: dict[Tile, _Seen], *, keep: bool
+    ) -> None:
+        first, second = pair
+        place = {
+            "x2": second.x,
+            "y2": second.y,
+            "score": seen[first].score,
+            "score2": seen[second].score,
+        }
+        for kind, threshold in seen[first].packed:
+            a, b = (
+                np.unpackbits(seen[tile].packed[kind, threshold], 1, self._side).view(bool)
+                for tile in pair
+            )
+            figures = stability.pair_figures(first, second, (a, b))
+            setting = {"map": kind, "threshold": threshold}
+            chance = {"iou_chance": iou_chance(threshold)}
+            self._findings.rows["pairs"].append(
+                first._asdict() | place | setting | figures | chance
+            )
+            if keep and (kind, threshold) == (DEFAULT_KIND, DEFAULT_THRESHOLD):
+                pixels = np.array([self._slide.read_tile(tile, self._side) for tile in pair])
+                shift = stability.mask_shift(first, second, self._side)
+                self._findings.pair = PairExample(pixels, np.array([a, b]), shift, figures["iou"])
+
+
+def _packed(explanation: Explanation) -> _Seen:
+    masks = {
+        (kind, threshold): np.packbits(explanation.mask(threshold, kind), 1)
+        for kind in explanation.maps
+        for threshold in stability.THRESHOLDS
+    }
+    return _Seen(explanation.score, masks)
+
+
+def _reading_order(tile: Tile) -> tuple[int, int]:
+    return tile.y, tile.x

@@ -1,0 +1,151 @@
+"""summary.json: means with their counts, and with intervals from resampling slides."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import BaseModel
+from scipy.stats import rankdata
+
+from napari_slide2pixel.explaining.agreement import METRICS
+from napari_slide2pixel.metrics.counts import auc_from_histograms, interval, ratio, resampled
+
+SUMMARY_FILE = "summary.json"
+TABLES = ("tiles", "agreement", "pairs", "blurring", "randomising")
+_AUC_BINS = 500
+
+
+class Mean(BaseModel, frozen=True):
+    mean: float | None
+    low: float | None
+    high: float | None
+    count: int
+    """Of the tiles, or pairs, for which it is defined."""
+    slides: int
+
+
+class Estimate(Mean, frozen=True):
+    metric: str
+    map: str
+    threshold: float | None = None
+    at: float | None = None
+    """The overlap, the blurred share, or the middle of a bin."""
+
+
+class Summary(BaseModel, frozen=True):
+    format_version: Literal[1] = 1
+    model: str
+    truth: str | None
+    """The segmenter, where one stood in for the annotations."""
+    lesion_class: str | None
+    seed: int
+    sample: int | None
+    slides: list[str]
+    trained_on: list[str]
+    """Slides of which a model had seen the study, or the slide itself."""
+    trained_on_included: bool
+    faults: dict[str, str]
+    tile_auc: Mean
+    views: dict[str, list[Estimate]]
+
+    def find(
+        self, view: str, metric: str, kind: str, threshold: float | None = None
+    ) -> list[Estimate]:
+        return [
+            each
+            for each in self.views.get(view, ())
+            if (each.metric, each.map) == (metric, kind) and threshold in (None, each.threshold)
+        ]
+
+
+@dataclass(frozen=True)
+class _View:
+    table: str
+    metrics: list[str]
+    at: Callable[[pd.DataFrame], "pd.Series[float]"] | None = None
+    undefined_as_zero: bool = False
+
+
+def _bins(values: "pd.Series[float]", width: float) -> "pd.Series[float]":
+    return (((values // width).clip(upper=round(1 / width) - 1) + 0.5) * width).round(4)
+
+
+_IOU = ["iou", "iou_chance"]
+_VIEWS = {
+    "agreement": _View("agreement", METRICS),
+    "agreement_all_tiles": _View("agreement", METRICS, undefined_as_zero=True),
+    "agreement_by_score": _View("agreement", METRICS, lambda t: _bins(t["score"], 0.2)),
+    "agreement_by_area": _View("agreement", METRICS, lambda t: _bins(t["precision_chance"], 0.1)),
+    "stability": _View("pairs", _IOU),
+    "stability_by_overlap": _View("pairs", _IOU, lambda t: t["overlap"]),
+    "stability_by_score_difference": _View(
+        "pairs", _IOU, lambda t: _bins((t["score"] - t["score2"]).abs(), 0.2)
+    ),
+    "stability_by_masked_area": _View("pairs", _IOU, lambda t: _bins(t["masked_area"], 0.05)),
+    "blurring": _View(
+        "blurring",
+        ["score", "score_after", "score_after_chance", "logit_drop", "logit_drop_chance"],
+        lambda t: t["blurred"],
+    ),
+    "randomising": _View("randomising", ["correlation", *_IOU]),
+}
+
+
+def summarise(
+    slides: Iterable[Mapping[str, pd.DataFrame]], seed: int, *, predicted: bool
+) -> tuple[Mean, dict[str, list[Estimate]]]:
+    """Return the tile AUC and the views. Only sums are kept of each slide's tables."""
+    sums: dict[str, list[pd.DataFrame]] = defaultdict(list)
+    tiles = []
+    for tables in slides:
+        tiles.append(tables["tiles"][["logit", "lesion_area"]].dropna().to_numpy(float))
+        for name, view in _VIEWS.items():
+            if view.table in tables and (predicted or not view.undefined_as_zero):
+                sums[name].append(_sums(tables[view.table], view))
+    views = {name: _estimates(pd.concat(own), seed) for name, own in sums.items()}
+    return _tile_auc([own for own in tiles if len(own)], seed), views
+
+
+def _sums(table: pd.DataFrame, view: _View) -> pd.DataFrame:
+    keys = ["map", *["threshold"] * ("threshold" in table), *["at"] * bool(view.at)]
+    long = table.assign(at=view.at(table) if view.at else 0).melt(keys, view.metrics, "metric")
+    if view.undefined_as_zero:  # the paper's way with tiles that have no predicted lesion
+        long = long.fillna({"value": 0})
+    return long.dropna().groupby(["metric", *keys])["value"].agg(["sum", "count"])
+
+
+def _estimates(sums: pd.DataFrame, seed: int) -> list[Estimate]:
+    estimates = []
+    names = list(map(str, sums.index.names))
+    for key, own in sums.groupby(names):
+        draws = resampled(len(own), seed)
+        low, high = interval(
+            ratio(draws @ own["sum"].to_numpy(), draws @ own["count"].to_numpy()), len(own)
+        )
+        count = int(own["count"].sum())
+        figures = {"mean": own["sum"].sum() / count, "low": low, "high": high, "count": count}
+        estimates.append(
+            Estimate.model_validate(dict(zip(names, key, strict=True), slides=len(own), **figures))
+        )
+    return estimates
+
+
+def _tile_auc(slides: list[np.ndarray], seed: int) -> Mean:
+    """A tile is positive if it holds any pixel of the lesion."""
+    logits, areas = np.vstack([np.empty((0, 2)), *slides]).T
+    positive, ranks = areas > 0, rankdata(logits)
+    if positive.all() or not positive.any():
+        return Mean(mean=None, low=None, high=None, count=len(logits), slides=len(slides))
+    auc = (ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()
+    counts = np.zeros((2, len(slides), _AUC_BINS))
+    owners = np.repeat(range(len(slides)), list(map(len, slides)))
+    np.add.at(
+        counts,
+        (positive.astype(int), owners, ((ranks - 1) * _AUC_BINS // len(ranks)).astype(int)),
+        1,
+    )
+    low, high = interval(auc_from_histograms(*resampled(len(slides), seed) @ counts), len(slides))
+    return Mean(mean=auc, low=low, high=high, count=len(logits), slides=len(slides))

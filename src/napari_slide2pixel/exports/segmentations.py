@@ -1,0 +1,42 @@
+"""Segmenting slides into GeoJSON files for QuPath."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.exports.qupath import write_for_qupath
+from napari_slide2pixel.manifest import Entry, collect_slides
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.results.names import unique_names
+from napari_slide2pixel.segmenting.segmentation import Segmentation
+from napari_slide2pixel.storage import StrPath
+from napari_slide2pixel.study.workers import Workers
+
+if TYPE_CHECKING:
+    from napari_slide2pixel.segmenting.unet import Segmenter
+
+
+def segment_slides(
+    sources: StrPath | Iterable[StrPath],
+    segmenter: "Segmenter",
+    out: StrPath,
+    *,
+    mpp: float | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> dict[str, str]:
+    """Write <slide>.predicted.geojson for each slide. Return the faults, by slide."""
+    entries = collect_slides(sources)
+    names = unique_names((entry.path for entry in entries), {})
+    files = {path: Path(out, f"{name}.predicted.geojson") for path, name in names.items()}
+    if not overwrite and (taken := next(filter(Path.exists, files.values()), None)):
+        raise Slide2PixelError(f"{taken} exists. Choose a new folder, or pass --overwrite.")
+
+    def segment(entry: Entry, progress: Progress) -> None:
+        slide = entry.open(mpp)
+        regions = Segmentation(slide, segmenter, progress).regions(progress)
+        write_for_qupath(files[entry.path], regions, slide.bounds[:2])
+
+    outcomes = Workers(progress).map(segment, entries)
+    return {names[entries[index].path]: str(fault) for index, fault in outcomes if fault}

@@ -1,0 +1,73 @@
+"""Any Shapes or Labels layer as something to compare explanations with."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from napari.layers import Labels, Layer, Shapes
+from numpy.typing import NDArray
+
+from napari_slide2pixel.annotations.truth import Centres, Truth, pixel_centres
+from napari_slide2pixel.geometry import Mask, Tile
+from napari_slide2pixel.plugin.placement import layer_to_slide
+from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.shapes import REGION_KEY, annotations_of
+from napari_slide2pixel.plugin.slide_view import VIEW_KEY, SlideView
+
+SEGMENTATION_KEY = "slide2pixel.segmentation"
+ANY_LABEL = "Any label"
+
+
+class PaintedLabels(Truth):
+    def __init__(self, layer: Labels, slide_layer: Layer, tiles: Iterable[Tile]) -> None:
+        """The classes are the labels in `tiles`: the whole layer may be too large to search."""
+        self._data = layer.data[0] if layer.multiscale else layer.data
+        matrix, self._offset = layer_to_slide(layer, slide_layer)
+        self._to_layer = np.linalg.inv(matrix)
+        samples = (self._at(*pixel_centres(*tile.box, (128, 128))) for tile in tiles)
+        found = sorted({label for sample in samples for label in np.unique(sample).tolist()} - {0})
+        self.classes = [ANY_LABEL, *(f"Label {label}" for label in found[:100])]
+
+    def class_for(self, lesion: str) -> str | None:
+        return ANY_LABEL if len(self.classes) <= 2 else None
+
+    def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
+        labels = self._at(xs, ys)
+        if ANY_LABEL.casefold() in classes:
+            return np.asarray(labels != 0)
+        return np.isin(labels, [int(name.split()[-1]) for name in classes])
+
+    def _at(self, xs: Centres, ys: Centres) -> NDArray[np.int64]:
+        points = (np.stack(np.meshgrid(xs, ys), -1) - self._offset) @ self._to_layer
+        cells = np.floor(points).astype(int)[..., ::-1]
+        inside = ((cells >= 0) & (cells < self._data.shape)).all(-1)
+        labels = np.zeros(inside.shape, np.int64)
+        if inside.any():
+            (top, left), (bottom, right) = cells[inside].min(0), cells[inside].max(0) + 1
+            window = np.asarray(self._data[top:bottom, left:right])
+            labels[inside] = window[tuple((cells[inside] - (top, left)).T)]
+        return labels
+
+
+def truth_layers(session: Session) -> list[Layer]:
+    """Return the layers that can be compared with, but for those of other slides."""
+    shapes, view = session.shapes_layers(), session.current
+
+    def serves(layer: Layer) -> bool:
+        if isinstance(layer, Shapes):
+            return layer in shapes and REGION_KEY not in layer.metadata
+        if SEGMENTATION_KEY in layer.metadata:
+            return bool(view and view.owns(layer))
+        is_others = any(other.owns(layer) for other in session.views if other is not view)
+        is_own_output = VIEW_KEY in layer.metadata
+        return isinstance(layer, Labels) and layer.ndim == 2 and not (is_others or is_own_output)
+
+    return list(filter(serves, session.viewer.layers))
+
+
+def truth_of(layer: Layer, view: SlideView) -> Truth:
+    if isinstance(layer, Shapes):
+        return annotations_of(layer, view.layer)
+    predicted: Truth | None = layer.metadata.get(SEGMENTATION_KEY)
+    return predicted or PaintedLabels(
+        layer, view.layer, view.result.explanations if view.result else ()
+    )

@@ -1,0 +1,122 @@
+"""report.html for an evaluation."""
+
+from pathlib import Path
+
+from matplotlib.figure import Figure
+
+from napari_slide2pixel.evaluating.examples import (
+    PAIR_EXAMPLE,
+    TILE_EXAMPLE,
+    PairExample,
+    TileExample,
+    load_examples,
+)
+from napari_slide2pixel.evaluating.folder import slide_folder
+from napari_slide2pixel.evaluating.stability import THRESHOLDS
+from napari_slide2pixel.evaluating.summary import Mean, Summary
+from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, KINDS
+from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.reports.evaluation_pictures import (
+    maps_figure,
+    pairs_figure,
+    thresholds_figure,
+)
+from napari_slide2pixel.reports.evaluation_plots import Panel, panels_figure
+from napari_slide2pixel.reports.page import embedded, figure_text, write_page
+from napari_slide2pixel.storage import REPORT_FILE
+
+# A name, then the view, the metric, and where on the view's axis.
+_HEADLINES = [
+    ("Intersection", "agreement", "intersection", None),
+    ("Precision", "agreement", "precision", None),
+    ("Intersection, all tiles", "agreement_all_tiles", "intersection", None),
+    ("Precision, all tiles", "agreement_all_tiles", "precision", None),
+    ("IoU, all overlaps", "stability", "iou", None),
+    ("IoU at 3/4 overlap", "stability_by_overlap", "iou", 0.75),
+    ("Logit lost to a blurred tenth", "blurring", "logit_drop", 0.1),
+    ("IoU with a random head's mask", "randomising", "iou", None),
+    ("Rank correlation with that map", "randomising", "correlation", None),
+]
+
+
+def headlines(summary: Summary) -> list[list[str]]:
+    """Return rows of a name, a count, and a cell for each map, at the default threshold."""
+
+    def one(view: str, metric: str, kind: str, at: float | None) -> Mean | None:
+        found = summary.find(view, metric, kind)
+        return next(
+            (e for e in found if e.at == at and e.threshold in (None, DEFAULT_THRESHOLD)), None
+        )
+
+    rows = []
+    for name, view, metric, at in _HEADLINES:
+        if first := one(view, metric, KINDS[0], at):
+            cells = []
+            for kind in KINDS:
+                chance = one(view, f"{metric}_chance", kind, at)
+                beside = f"\nchance {figure_text(chance.mean)}" if chance else ""
+                cells.append(mean_text(one(view, metric, kind, at)) + beside)
+            rows.append([name, f"{first.count} on {first.slides} slides", *cells])
+    return rows
+
+
+def mean_text(mean: Mean | None) -> str:
+    if mean is None or mean.low is None:
+        return figure_text(mean.mean if mean else None)
+    return f"{mean.mean:.2f} ({mean.low:.2f} to {mean.high:.2f})"
+
+
+def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
+    names = {slide_folder(out, name): name for name in summary.slides}
+    tiles = {
+        names[at]: each for at, each in load_examples(names, TILE_EXAMPLE, TileExample, 4).items()
+    }
+    pairs = {
+        names[at]: each for at, each in load_examples(names, PAIR_EXAMPLE, PairExample, 8).items()
+    }
+    pictures = {
+        "maps": maps_figure(tiles, predicted=bool(summary.truth)),
+        "thresholds": thresholds_figure(dict(list(tiles.items())[:2])),
+        "pairs": pairs_figure(pairs),
+    }
+    figures = {name: each and embedded(each, "jpeg") for name, each in pictures.items()}
+    figures |= {name: each and embedded(each) for name, each in _plots(summary).items()}
+    return write_page(
+        out / REPORT_FILE,
+        "evaluation.html",
+        card=card,
+        summary=summary,
+        kinds=KINDS,
+        headlines=headlines(summary),
+        tile_auc=mean_text(summary.tile_auc),
+        figures=figures,
+    )
+
+
+def _plots(summary: Summary) -> dict[str, Figure | None]:
+    both = ("intersection", "precision")
+    scopes = {"agreement": "Tiles with the lesion", "agreement_all_tiles": "All tiles"}
+    binned = {"agreement_by_score": "tile score", "agreement_by_area": "lesion's share of the tile"}
+    paired = {
+        "stability_by_overlap": "overlap, as a share of a tile",
+        "stability_by_score_difference": "difference in score",
+        "stability_by_masked_area": "masked share of the overlap",
+    }
+    layouts = {
+        "by_threshold": [
+            [Panel(view, m, "threshold", title=title) for m in both]
+            for view, title in scopes.items()
+        ],
+        "by_tile": [
+            [Panel(view, m, across, DEFAULT_THRESHOLD) for m in both]
+            for view, across in binned.items()
+        ],
+        "stability": [
+            [Panel(view, "iou", across, t, f"t = {t}") for view, across in paired.items()]
+            for t in THRESHOLDS
+        ],
+        "blurring": [
+            [Panel("blurring", m, "share blurred") for m in ("score_after", "logit_drop")]
+        ],
+    }
+    return {name: panels_figure(summary, rows) for name, rows in layouts.items()}

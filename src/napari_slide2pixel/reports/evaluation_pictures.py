@@ -1,0 +1,84 @@
+"""The paper's figures 3, 4 and 7: tiles with their masks."""
+
+from collections.abc import Mapping
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.patches import Rectangle
+
+from napari_slide2pixel.evaluating.examples import PairExample, TileExample
+from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, KINDS
+from napari_slide2pixel.geometry import ceil_div
+from napari_slide2pixel.metrics.overlap import precision
+from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR, MASK_COLOUR
+from napari_slide2pixel.reports.explained_slide import draw_outline
+from napari_slide2pixel.reports.page import figure_text
+
+_THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
+
+
+def maps_figure(examples: Mapping[str, TileExample], *, predicted: bool) -> Figure | None:
+    if not examples:
+        return None
+    figure, grid = _grid(len(examples), 1 + len(KINDS))
+    for (name, example), (first, *others) in zip(examples.items(), grid, strict=True):
+        _show(first, example.pixels, f"{name[-16:]}: score {example.score:.2f}")
+        draw_outline(first, example.annotated, ANNOTATION_COLOUR)
+        if predicted:
+            draw_outline(first, example.truth, "white")
+        for axes, kind, ranks in zip(others, KINDS, example.ranks, strict=False):
+            _show_mask(axes, example, ranks, DEFAULT_THRESHOLD, kind)
+    return figure
+
+
+def thresholds_figure(examples: Mapping[str, TileExample]) -> Figure | None:
+    if not examples:
+        return None
+    figure, grid = _grid(len(examples), len(_THRESHOLDS))
+    for example, row in zip(examples.values(), grid, strict=True):
+        for axes, threshold in zip(row, _THRESHOLDS, strict=True):
+            _show_mask(axes, example, example.ranks[0], threshold, f"t = {threshold}")
+    return figure
+
+
+def pairs_figure(examples: Mapping[str, PairExample]) -> Figure | None:
+    if not examples:
+        return None
+    figure, grid = _grid(ceil_div(len(examples), 4), 4)
+    ordered = sorted(examples.items(), key=lambda item: -np.nan_to_num(item[1].iou))
+    for axes, (name, pair) in zip(grid.flat, ordered, strict=False):
+        side, corners = pair.masks.shape[1], ((0, 0), tuple(pair.shift))
+        for pixels, mask, (x, y), colour in zip(
+            pair.pixels, pair.masks, corners, (MASK_COLOUR, ANNOTATION_COLOUR), strict=True
+        ):
+            axes.imshow(pixels, extent=(x - 0.5, x + side - 0.5, y + side - 0.5, y - 0.5))
+            axes.add_patch(Rectangle((x, y), side, side, fill=False, color=colour, linewidth=2))
+            draw_outline(axes, mask, colour, (x, y))
+        (left, top), (right, bottom) = np.min(corners, 0) - 4, np.max(corners, 0) + side + 4
+        axes.set(xlim=(left, right), ylim=(bottom, top))
+        axes.set_title(f"{name[-16:]}: IoU {figure_text(pair.iou)}", fontsize=9, parse_math=False)
+    return figure
+
+
+def _grid(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
+    figure = Figure(figsize=(12, 12.8 / columns * rows), layout="constrained")
+    grid = figure.subplots(rows, columns, squeeze=False)
+    for axes in grid.flat:
+        axes.set_axis_off()
+    return figure, grid
+
+
+def _show(axes: Axes, pixels: np.ndarray, title: str) -> None:
+    axes.imshow(pixels)
+    axes.set_title(title, fontsize=9, parse_math=False)
+
+
+def _show_mask(
+    axes: Axes, example: TileExample, ranks: np.ndarray, threshold: float, name: str
+) -> None:
+    mask = ranks >= threshold
+    inside = min(precision(mask, example.truth, threshold), 1)
+    _show(axes, example.pixels, f"{name}: precision {inside:.2f}")
+    draw_outline(axes, example.truth, ANNOTATION_COLOUR)
+    draw_outline(axes, mask, MASK_COLOUR)

@@ -1,0 +1,1 @@
+"""The paper's segmentation model: a U-Net on stain-normalised tiles."""

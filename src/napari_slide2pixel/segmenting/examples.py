@@ -1,0 +1,66 @@
+"""The tiles that hold an annotation, kept on disk with their labels while a segmenter trains."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.geometry import Pixels, Tile
+from napari_slide2pixel.segmenting.card import HEALTHY
+from napari_slide2pixel.segmenting.macenko import Stains, find_stains, normalise_stains
+from napari_slide2pixel.storage import atomic
+from napari_slide2pixel.tables import folded
+
+UNANNOTATED = 255
+_HEALTHY_NAMES = {HEALTHY, "healthy tissue", "normal", "parenchyma"}
+
+Labels = NDArray[np.uint8]
+
+
+@dataclass(frozen=True)
+class Example:
+    path: Path
+    stains: Stains | None
+
+    @classmethod
+    def saved(cls, path: Path, pixels: Pixels, labels: Labels) -> "Example":
+        with atomic(path) as draft:
+            np.save(draft, np.dstack([pixels, labels]))
+        return cls(path, find_stains(pixels))
+
+    def read(self) -> tuple[Pixels, Labels]:
+        planes = np.load(self.path)
+        return planes[..., :3], planes[..., 3]
+
+    def normalise(self, reference: Stains) -> None:
+        pixels, labels = self.read()
+        self.saved(self.path, normalise_stains(pixels, reference), labels)
+
+
+def is_healthy(name: str) -> bool:
+    return folded(name) in _HEALTHY_NAMES
+
+
+def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence[str]) -> Labels:
+    """Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule."""
+    places = {folded(name): place for place, name in enumerate(classes)}
+    masks = [
+        (
+            0 if is_healthy(name) else places[folded(name)],
+            annotations.mask(*tile.box, classes=name, shape=(side, side)),
+        )
+        for name in annotations.classes
+        if is_healthy(name) or folded(name) in places
+    ]
+    labels = np.full((side, side), UNANNOTATED, np.uint8)
+    for label, mask in sorted(masks, key=lambda pair: -pair[1].sum()):
+        labels[mask] = label
+    return labels
+
+
+def as_trained(labels: Labels) -> NDArray[np.int64]:
+    """Unannotated pixels count as healthy."""
+    return np.where(labels == UNANNOTATED, 0, labels).astype(np.int64)

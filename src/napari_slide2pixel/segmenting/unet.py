@@ -1,0 +1,83 @@
+"""The U-Net, its loss, and a trained one from its folder."""
+
+import threading
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from safetensors.torch import load_file
+from torch import nn
+
+from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.networks.model import intact
+from napari_slide2pixel.networks.resnet import keep_triton_out, normalised
+from napari_slide2pixel.networks.torch_engine import best_device
+from napari_slide2pixel.segmenting.card import (
+    UNET_FILE,
+    Backbone,
+    SegmenterCard,
+    read_segmenter_card,
+)
+from napari_slide2pixel.segmenting.macenko import normalise_stains
+from napari_slide2pixel.storage import StrPath
+
+
+def empty_unet(backbone: Backbone, classes: int) -> nn.Module:
+    keep_triton_out()
+    import segmentation_models_pytorch as smp
+
+    unet = smp.Unet(backbone, encoder_weights=None, classes=classes)
+    placed: nn.Module = unet.to(best_device(), memory_format=torch.channels_last)
+    return placed
+
+
+def probabilities(unet: nn.Module, tiles: NDArray[np.uint8]) -> torch.Tensor:
+    """Return (tiles, classes, height, width), of tiles whose stains are normalised."""
+    batch = torch.tensor(tiles, device=next(unet.parameters()).device)
+    return torch.softmax(unet(normalised(batch)), 1)
+
+
+def dice_loss(predicted: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
+    """Return 1 - 2 Σpg / (Σp² + Σg²) over a batch's pixels, averaged over classes (eq. 10)."""
+    truth = nn.functional.one_hot(labels, predicted.shape[1]).movedim(-1, 1)
+    shared, squares = (predicted * truth).sum((0, 2, 3)), (predicted**2 + truth).sum((0, 2, 3))
+    return torch.mean(1 - 2 * shared / squares.clamp(min=1e-6))
+
+
+@dataclass(frozen=True, eq=False)
+class Segmenter:
+    folder: Path
+    card: SegmenterCard
+    unet: nn.Module
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    def labels(self, tile: Pixels) -> NDArray[np.uint8]:
+        """Return each pixel's place in the card's classes."""
+        even = normalise_stains(tile, np.array(self.card.stains))
+        with self._lock, torch.inference_mode():
+            return probabilities(self.unet, even[None])[0].max(0).indices.byte().cpu().numpy()
+
+
+def load_segmenter(folder: StrPath) -> Segmenter:
+    folder = Path(folder).absolute()
+    card = read_segmenter_card(folder)
+    unet = empty_unet(card.backbone, len(card.classes))
+    try:
+        unet.load_state_dict(load_file(intact(folder / UNET_FILE, card.unet_sha256)))
+    except RuntimeError as error:
+        raise Slide2PixelError(f"The files in {folder} do not belong together.") from error
+    return Segmenter(folder, card, unet.eval().requires_grad_(False))
+
+
+@lru_cache(maxsize=1)
+def shared_segmenter(folder: Path, unet_sha256: str) -> Segmenter:
+    """Return a segmenter, loaded once in this process."""
+    try:
+        intact(folder / UNET_FILE, unet_sha256)
+        return load_segmenter(folder)
+    except Slide2PixelError as error:
+        raise RunError(str(error)) from error

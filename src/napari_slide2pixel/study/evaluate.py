@@ -1,0 +1,227 @@
+"""Running the experiments on a manifest's slides."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from napari_slide2pixel.annotations.read import read_annotations
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.truth import class_for
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.evaluating import folder
+from napari_slide2pixel.evaluating.experiments import Experiments, Findings, Reference
+from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summarise
+from napari_slide2pixel.manifest import (
+    Entry,
+    annotated_classes,
+    collect_slides,
+    doubled_slides,
+    says_healthy,
+)
+from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.networks.model import Model, shared_model
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.results.names import unique_names
+from napari_slide2pixel.scoring.cache import RECIPE
+from napari_slide2pixel.segmenting.card import SegmenterCard, read_segmenter_card
+from napari_slide2pixel.segmenting.segmentation import Segmentation
+from napari_slide2pixel.segmenting.unet import shared_segmenter
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.storage import (
+    StrPath,
+    digest,
+    file_digest,
+    locked,
+    write_bytes,
+    write_record,
+)
+from napari_slide2pixel.study.workers import Workers
+from napari_slide2pixel.tables import folded
+from napari_slide2pixel.tissue.mask import RULE
+
+_SETTINGS_FILE = "settings.sha256"
+_EXPERIMENTS = 1  # raise it when they give other rows
+
+
+def evaluate(
+    manifest: StrPath,
+    model: Model,
+    out: StrPath,
+    *,
+    lesion_class: str | None = None,
+    truth: StrPath | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    include_trained: bool = False,
+    mpp: float | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Summary:
+    """Write the tables and summary.json into `out`. After a stop, the same call resumes.
+
+    `truth` is a segmenter's folder, whose prediction takes the place of the annotations.
+    """
+    out, entries = Path(out).absolute(), collect_slides(manifest)
+    if doubled := doubled_slides(entries):
+        raise Slide2PixelError("\n".join(doubled))
+    segmenter = read_segmenter_card(Path(truth)) if truth else None
+    cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
+    names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
+    trained_on = [names[entry.path] for entry in entries if folded(entry.study) in studies]
+    if not include_trained:
+        entries = [entry for entry in entries if folded(entry.study) not in studies]
+    classes = segmenter.classes[1:] if segmenter else _readable_classes(entries)
+    chosen = _chosen_class(lesion_class, model.card.lesion, classes)
+    unet = segmenter.unet_sha256 if segmenter else None
+    settings = digest(
+        model.card.model_dump(mode="json"), unet, chosen, sample, seed, include_trained
+    )
+    task = _Task(
+        partial(shared_model, model.folder, model.card) if scheduler else lambda: model,
+        (Path(truth).absolute(), unet) if truth and unet else None,
+        chosen,
+        sample,
+        seed,
+        mpp,
+        frozenset(slide.content_hash for card in cards for slide in card.slides),
+        include_trained,
+        settings,
+    )
+    _claim(out, settings, overwrite)
+    with (
+        locked(out / ".run.lock", f"Another run is writing into {out}."),
+        Workers.at(scheduler, progress) as workers,
+    ):
+        write_bytes(out / _SETTINGS_FILE, settings.encode())
+        (out / SUMMARY_FILE).unlink(missing_ok=True)
+        folders = [folder.slide_folder(out, names[entry.path]) for entry in entries]
+        done, faults = [], {}
+        items = list(zip(entries, map(folder.saved_source, folders), strict=True))
+        for index, outcome in workers.map(task, items):
+            name = names[entries[index].path]
+            if isinstance(outcome, Slide2PixelError):
+                faults[name] = str(outcome)
+                continue
+            trained_on += [name] * outcome.was_trained_on
+            if outcome.findings:
+                folder.save_findings(
+                    folders[index], name, entries[index].study, outcome.findings, outcome.source
+                )
+            done += [index] * bool(outcome.source)
+        if not done:
+            raise Slide2PixelError(_why_nothing(len(set(trained_on)), faults))
+
+        progress("Summing up", 0, 0)
+        finished = [folders[index] for index in sorted(done)]
+        folder.join_tables(out, finished)
+        auc, views = summarise(map(folder.read_tables, finished), seed, predicted=bool(segmenter))
+        summary = Summary(
+            model=str(model.folder),
+            truth=str(truth) if truth else None,
+            lesion_class=chosen,
+            seed=seed,
+            sample=sample,
+            slides=[names[entries[index].path] for index in sorted(done)],
+            trained_on=sorted(set(trained_on)),
+            trained_on_included=include_trained,
+            faults=dict(sorted(faults.items())),
+            tile_auc=auc,
+            views=views,
+        )
+        write_record(out / SUMMARY_FILE, summary)
+    return summary
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    was_trained_on: bool
+    source: str = ""
+    """Empty for a slide that is left out."""
+    findings: Findings | None = None
+    """None where the saved ones still hold."""
+
+
+@dataclass(frozen=True)
+class _Task:
+    model: Callable[[], Model]
+    segmenter: tuple[Path, str] | None
+    lesion_class: str | None
+    sample: int | None
+    seed: int
+    mpp: float | None
+    trained_on: frozenset[str]
+    include_trained: bool
+    settings: str
+
+    def __call__(self, item: tuple[Entry, str | None], progress: Progress) -> _Outcome:
+        entry, saved = item
+        slide = entry.open(self.mpp)
+        if (known := slide.content_hash in self.trained_on) and not self.include_trained:
+            return _Outcome(known)
+        annotations = read_annotations(entry.annotations, slide) if entry.annotations else None
+        outlines = file_digest(entry.annotations) if entry.annotations else says_healthy(entry)
+        inputs = (slide.content_hash, slide.mpp, outlines, entry.columns.get("label"), entry.study)
+        if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
+            return _Outcome(known, source)
+        reference = self._reference(entry, slide, annotations or Annotations([]), progress)
+        experiments = Experiments(slide, self.model(), reference, self.seed, progress)
+        return _Outcome(known, source, experiments.run(self.sample))
+
+    def _reference(
+        self, entry: Entry, slide: Slide, annotations: Annotations, progress: Progress
+    ) -> Reference:
+        wanted = [self.lesion_class] if self.lesion_class else []
+        own = [name for name in annotations.classes if folded(name) in map(folded, wanted)]
+        if self.segmenter:
+            prediction = Segmentation(slide, shared_segmenter(*self.segmenter), progress)
+            return Reference(prediction, wanted, annotations, own)
+        # With no outline of the lesion, only a label of 0 says that its tiles are free of it.
+        return Reference(annotations if own or says_healthy(entry) else None, own, annotations, own)
+
+
+def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
+    return {folded(study) for card in cards for study in card.studies}
+
+
+def _readable_classes(entries: Sequence[Entry]) -> list[str]:
+    """A file that cannot be read is its own slide's fault, later."""
+    classes: list[str] = []
+    for entry in entries:
+        with suppress(Slide2PixelError):
+            classes += annotated_classes([entry])
+    return sorted(set(classes))
+
+
+def _chosen_class(wanted: str | None, lesion: str, classes: list[str]) -> str | None:
+    found = class_for(wanted or lesion, classes)
+    if wanted and folded(found or "") != folded(wanted):
+        raise Slide2PixelError(
+            f"There is no class {wanted!r}, only: {', '.join(classes) or 'none'}."
+        )
+    if classes and not found:
+        raise Slide2PixelError(f"Say with --class which marks {lesion}: {', '.join(classes[:20])}.")
+    return found
+
+
+def _claim(out: Path, settings: str, overwrite: bool) -> None:
+    if not (out / _SETTINGS_FILE).is_file():
+        if out.is_file() or any(out.glob("[!.]*")):
+            raise Slide2PixelError(f"{out} holds other files. Choose a new folder.")
+    elif (out / _SETTINGS_FILE).read_bytes() != settings.encode() and not overwrite:
+        raise Slide2PixelError(
+            f"{out} holds an evaluation with another model or other settings. Choose a new "
+            "folder, or pass --overwrite."
+        )
+
+
+def _why_nothing(trained_on: int, faults: dict[str, str]) -> str:
+    seen = (
+        f"{trained_on} slides, or their studies, were trained on. Train with --hold-out, or pass "
+        "--include-trained for figures that flatter."
+    )
+    return "\n".join(
+        ["No slide could be evaluated.", *[seen] * bool(trained_on), *list(faults.values())[:10]]
+    )
