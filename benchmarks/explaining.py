@@ -16,9 +16,8 @@ from captum.attr import LayerAttribution, LayerGradientXActivation
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
-from napari_slide2pixel.explaining.attribution import contextual_layers
 from napari_slide2pixel.explaining.explanation import percentile_ranks
-from napari_slide2pixel.networks.resnet import normalised
+from napari_slide2pixel.networks.backbones import normalised
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_view import Result
 from napari_slide2pixel.tissue.grid import tissue_tiles
@@ -42,7 +41,7 @@ def main(slide_path: Path, model_folder: Path) -> None:
     tile = tissue_tiles(slide, find_tissue(slide), model.card.tile_size_on(slide))[-1]
     method = LayerGradientXActivation(
         lambda batch: model.head(network(batch)).diff(dim=1)[:, 0],
-        [network.get_submodule(name) for name in contextual_layers(network)],
+        [network.get_submodule(name) for name in model.encoder.anatomy.contextual],
     )
 
     def captum() -> None:

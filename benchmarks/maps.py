@@ -19,8 +19,8 @@ from napari_slide2pixel.explaining.explanation import percentile_ranks
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.manifest import read_manifest
 from napari_slide2pixel.metrics.overlap import precision
+from napari_slide2pixel.networks.backbones import folded_copy, normalised
 from napari_slide2pixel.networks.model import Model
-from napari_slide2pixel.networks.resnet import folded_copy, normalised
 from napari_slide2pixel.slides.slide import Slide
 
 THRESHOLD, MARGIN = 0.9, 128

@@ -22,7 +22,7 @@ import torch
 import typer
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.networks.resnet import normalised
+from napari_slide2pixel.networks.backbones import normalised
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.tissue.grid import tissue_tiles
 from napari_slide2pixel.tissue.mask import find_tissue

@@ -25,7 +25,9 @@ def main() -> None:
             with ResultsFolder.writing(Path(folder), RUN) as results:
                 for n in range(count):
                     row = {"study": f"S{n // 40}", "dose": f"{n % 4} mg/kg"}
-                    results.save(SlideRecord(name=str(n), path="", status="scored", logit=n % 7, columns=row))
+                    results.save(
+                        SlideRecord(name=str(n), path="", status="scored", logit=n % 7, columns=row)
+                    )
             began = time.monotonic()
             widget.show_study(SavedStudy(folder))
             QApplication.processEvents()

@@ -16,7 +16,7 @@ from napari_slide2pixel.demo.study import Demo
 from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.progress import no_progress
 
-IMAGES = Path(__file__).parents[1] / "docs" / "images"
+IMAGES = Path(__file__).absolute().parents[1] / "docs" / "images"
 
 
 def main() -> None:
@@ -24,27 +24,32 @@ def main() -> None:
     prepare_demo(demo, no_progress)
     viewer.window.resize(1366, 768)
     tabs = open_viewer(demo.results, make_viewer=lambda: viewer)
-    tabs.score.model_edit.line_edit.value = "model"  # not this computer's path
+    session = tabs.score.session
 
-    def save(name: str, is_ready: Callable[[], object]) -> None:
+    def save(name: str, tab: object, is_ready: Callable[[], object] = lambda: True) -> None:
+        tabs.setCurrentWidget(tab)
+        tabs.score.model.edit.value = "model"  # not this computer's path
         settled = time.monotonic() + 2
         while time.monotonic() < settled:
             QApplication.processEvents()
             time.sleep(0.02)
             settled = settled if is_ready() else time.monotonic() + 2
         picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False))
-        picture.convert("RGB").save(IMAGES / f"{name}.jpg", quality=88)
+        picture.convert("RGB").save(IMAGES / f"{name}.jpg", quality=85)
 
-    IMAGES.mkdir(exist_ok=True)
-    tabs.setCurrentWidget(tabs.metrics)
-    save("explained", lambda: tabs.metrics.rows is not None)
-    tabs.setCurrentWidget(tabs.score)
-    viewer.fit_to_view()
-    save("scored", lambda: True)
-    tabs.score.model_edit.line_edit.value = ""
-    tabs.score.session.set_result(tabs.score.session.views[0], None)
+    tabs.study.pages.setCurrentWidget(tabs.study.doses)
+    save("study", tabs.study, lambda: session.result)
+    save("scored", tabs.score)
+    session.navigation.step(1)
+    save("explained", tabs.explain)
+    save("metrics", tabs.metrics, lambda: tabs.metrics.rows is not None)
+    viewer.fit_to_view(layers=[session.current.layer])
+    os.chdir(demo.folder)
+    tabs.train.show_model(Path("model"))
+    save("train", tabs.train)
+    session.set_result(session.current, None)
     tabs.score.tissue.preview()
-    save("tissue", tabs.score.tissue.summary.text)
+    save("tissue", tabs.score, tabs.score.tissue.summary.text)
     viewer.close()
 
 

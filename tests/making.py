@@ -108,3 +108,18 @@ def build_colon_study(folder):
     tool = SHARED.parent / "tools" / "build_study.py"
     subprocess.run([sys.executable, tool, folder], check=True)
     return folder / "manifest.csv"
+
+
+ZOO_CONFIG = {
+    "spec_version": "1.0",
+    "architecture": "resnet18",
+    "num_classes": 3,
+    "class_names": ["Other", "Stroma", "Tumor"],
+    "patch_size_pixels": 350,
+    "spacing_um_px": 0.25,
+    "transform": [
+        {"name": "Resize", "arguments": {"size": 99}},
+        {"name": "ToTensor"},
+        {"name": "Normalize", "arguments": {"mean": [0.7, 0.6, 0.7], "std": [0.1, 0.2, 0.1]}},
+    ],
+}

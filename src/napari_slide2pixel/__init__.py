@@ -12,9 +12,10 @@ if TYPE_CHECKING:
     from napari_slide2pixel.errors import Slide2PixelError
     from napari_slide2pixel.explaining.agreement import compare_with_annotations
     from napari_slide2pixel.explaining.explain import explain_tile, explain_tiles
+    from napari_slide2pixel.exports.models import export_wsinfer, pack_model
     from napari_slide2pixel.exports.results import export_results
     from napari_slide2pixel.exports.segmentations import segment_slides
-    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.networks.model import load_model, wrap_model
     from napari_slide2pixel.reports.study import report_study
     from napari_slide2pixel.scoring.score import score_slide
     from napari_slide2pixel.segmenting.segmentation import Segmentation
@@ -39,10 +40,12 @@ __all__ = [
     "explain_tile",
     "explain_tiles",
     "export_results",
+    "export_wsinfer",
     "fit_head",
     "load_model",
     "load_segmenter",
     "open_slide",
+    "pack_model",
     "read_annotations",
     "report_study",
     "score_slide",
@@ -50,9 +53,13 @@ __all__ = [
     "segment_slides",
     "train_model",
     "train_segmenter",
+    "wrap_model",
 ]
 
 _HOMES = {
+    "export_wsinfer": "exports.models",
+    "pack_model": "exports.models",
+    "wrap_model": "networks.model",
     "segment_slides": "exports.segmentations",
     "Segmentation": "segmenting.segmentation",
     "load_segmenter": "segmenting.unet",

@@ -44,6 +44,15 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+def intact(path: Path, sha256: str) -> Path:
+    if not path.is_file() or file_digest(path) != sha256:
+        raise Slide2PixelError(
+            f"The model {path.parent} is damaged: {path.name} is missing or has changed since "
+            "training. Copy the whole folder again."
+        )
+    return path
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a draft file or folder beside `path`, which takes its place only when complete."""

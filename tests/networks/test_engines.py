@@ -22,10 +22,12 @@ def test_torch_runs_what_cannot_be_exported_with_the_same_features(model, monkey
     def fail(*_):
         raise RuntimeError("no such operator")
 
-    onnx = encoder.Encoder(model.encoder.weights, TILE, CPU).exact
+    monkeypatch.setattr(encoder, "best_device", lambda: CPU)
+    parts = (model.card.encoder, TILE, lambda: model.encoder.network)
+    onnx = encoder.Encoder(*parts).exact
     monkeypatch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path))
     monkeypatch.setattr(encoder, "exported", fail)
-    fallen = encoder.Encoder(model.encoder.weights, TILE, CPU)
+    fallen = encoder.Encoder(*parts)
     assert (type(onnx), type(fallen.exact), fallen.can_screen) == (OnnxEngine, TorchEngine, False)
     assert fallen.exact.features(TILES) == pytest.approx(onnx.features(TILES), abs=1e-3)
 

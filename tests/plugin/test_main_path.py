@@ -1,10 +1,14 @@
 """Open a slide, score it, explain a tile, compare with annotations."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import timm
 from PIL import Image
+from safetensors.torch import save_file
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.explaining.agreement import METRICS
@@ -117,3 +121,29 @@ def test_a_transformed_shapes_layer_is_compared_where_it_shows(explained):
         [left_half], scale=tile_grid.scale, translate=tile_grid.translate, units=tile_grid.units
     )
     assert explained.figures()["precision_chance"][0] == 0.5
+
+
+def test_a_zoo_models_class_is_chosen_and_its_resized_map_lies_on_its_tile(
+    user, slide_path, tmp_path
+):
+    save_file(
+        timm.create_model("resnet18", num_classes=3).state_dict(), tmp_path / "model.safetensors"
+    )
+    (tmp_path / "config.json").write_text(json.dumps(making.ZOO_CONFIG))
+    user.open_slide(slide_path)
+    user.choose(user.score.model.folder_button, tmp_path, user.score.model.job)
+    assert user.score.model.class_box.value == "Tumor"
+    user.score.model.class_box.value = "Stroma"
+    user.press(user.score.score_button)
+    user.wait(lambda: not user.score.job.is_busy)
+    assert "Stroma only" in user.score.caption.text()
+    user.click_slide(200, 200)
+    user.explain_selected()
+    user.look_at(262, 262, 2)
+    layer = user.session.current.overlays[ATTRIBUTION]
+    layer.colormap = "gray_r"
+    rows, columns = np.nonzero(user.see_only(layer).any(axis=-1))
+    corners = [*user.on_screen(175, 175), *user.on_screen(350, 350)]
+    assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == pytest.approx(
+        corners, abs=1
+    )

@@ -71,7 +71,7 @@ def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path):
     for row in (row for row in range(40) if row % 10 >= 6):
         user.train.ticks.item(row).setCheckState(Qt.CheckState.Checked)
     user.finish_training(tmp_path / "model", "necrosis")
-    assert user.score.model_edit.value == tmp_path / "model"
+    assert user.score.model.edit.value == str(tmp_path / "model")
     labels = pd.read_csv(tmp_path / "model-labels.csv")["label"]
     assert labels.equals(pd.read_csv(manifest)["label"])
 

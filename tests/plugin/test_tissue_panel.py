@@ -7,7 +7,7 @@ from tests.making import TILE
 
 def preview(user, slide_path, model_folder):
     user.open_slide(slide_path)
-    user.type_into(user.score.model_edit.line_edit.native, model_folder)
+    user.type_into(user.score.model.edit.native, model_folder)
     user.press(user.score.tissue.preview_button)
     expect_tiles(user, 12)
 

@@ -52,7 +52,7 @@ class User:
 
     def score_slide(self, model_folder, *, wait=True):
         self.go_to(self.score)
-        self.type_into(self.score.model_edit.line_edit.native, model_folder)
+        self.type_into(self.score.model.edit.native, model_folder)
         self.press(self.score.score_button)
         self.wait(lambda: not (wait and self.score.job.is_busy))
 

@@ -3,17 +3,26 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Cache, Mpp, Overwrite, Scheduler, Seed
+from napari_slide2pixel.cli.options import (
+    Cache,
+    ModelClass,
+    ModelSource,
+    Mpp,
+    Overwrite,
+    Scheduler,
+    Seed,
+)
 from napari_slide2pixel.cli.terminal import end_with_faults, print_table, progress_bars, say
 
 
 def evaluate(
     manifest: Annotated[Path, typer.Argument(help="A table with columns slide and annotations.")],
-    model: Annotated[Path, typer.Option(help="A folder that `train` wrote.")],
+    model: ModelSource,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for tables and report.")],
     lesion_class: Annotated[
         str | None, typer.Option("--class", help="The class that marks the lesion.")
     ] = None,
+    model_class: ModelClass = None,
     truth: Annotated[
         Path | None, typer.Option(help="A segmenter, to take the place of the annotations.")
     ] = None,
@@ -36,7 +45,7 @@ def evaluate(
     from napari_slide2pixel.reports.evaluation import headlines, mean_text, report_evaluation
     from napari_slide2pixel.study.evaluate import evaluate
 
-    loaded = load_model(model)
+    loaded = load_model(model, class_name=model_class)
     with progress_bars() as progress:
         summary = evaluate(
             manifest,

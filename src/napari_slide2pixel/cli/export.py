@@ -8,8 +8,8 @@ from napari_slide2pixel.cli.terminal import progress_bars, say
 
 
 def export(
-    source: Annotated[Path, typer.Argument(help="A results folder.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write.")],
+    source: Annotated[Path, typer.Argument(help="A results folder, or a model.")],
+    out: Annotated[Path, typer.Option("--out", "-o", help="The folder to write, or a .s2p file.")],
     kind: Annotated[
         Literal["abs", "mean", "var", "evidence"], typer.Option("--map", help="For the masks.")
     ] = "abs",
@@ -19,9 +19,13 @@ def export(
     ] = True,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write scores and masks for QuPath, maps as OME-Zarr, and verdicts as tables."""
+    """Write results for QuPath and spreadsheets, or a model for WSInfer or a colleague."""
     from napari_slide2pixel.exports.results import export_results
+    from napari_slide2pixel.results.folder import RUN_FILE
 
+    if not (source / RUN_FILE).exists():
+        _export_model(source, out, overwrite)
+        return
     with progress_bars() as progress:
         written = export_results(
             source,
@@ -33,3 +37,16 @@ def export(
             progress=progress,
         )
     say(f"{len(written)} files are in {out}. Masks and maps are of the tiles that were explained.")
+
+
+def _export_model(source: Path, out: Path, overwrite: bool) -> None:
+    from napari_slide2pixel.exports.models import export_wsinfer, pack_model
+    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.networks.sources import PACK_SUFFIX
+
+    if out.suffix.lower() == PACK_SUFFIX:
+        pack_model(load_model(source), out, overwrite=overwrite)
+        say(f"{out} holds the model and its encoder, and needs no network.")
+    else:
+        export_wsinfer(load_model(source), out, overwrite=overwrite)
+        say(f"{out} holds the model in WSInfer's format.")

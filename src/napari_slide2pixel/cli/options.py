@@ -34,3 +34,9 @@ HoldOut = Annotated[
     list[str] | None, typer.Option(help="A study that takes no part. Repeat for more.")
 ]
 Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]
+ModelSource = Annotated[
+    Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
+]
+ModelClass = Annotated[
+    str | None, typer.Option(help="Which of a WSInfer model's classes; by default the last.")
+]

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Cache, Mpp, Scheduler
+from napari_slide2pixel.cli.options import Cache, ModelSource, Mpp, Scheduler
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_ranking,
@@ -15,8 +15,11 @@ from napari_slide2pixel.cli.terminal import (
 
 def score(
     slides: Annotated[list[Path], typer.Argument(help="Slides, folders of slides, or a manifest.")],
-    model: Annotated[Path, typer.Option(help="A folder that `train` wrote.")],
+    model: ModelSource,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
+    class_name: Annotated[
+        str | None, typer.Option("--class", help="Of a WSInfer model; by default its last.")
+    ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Compute every tile exactly.")] = False,
     region: Annotated[
         Path | None, typer.Option(help="An annotation file: score only the tiles that it touches.")
@@ -34,7 +37,7 @@ def score(
     from napari_slide2pixel.results.folder import RANKING_FILE
     from napari_slide2pixel.study.score import score_study
 
-    loaded = load_model(model)
+    loaded = load_model(model, class_name=class_name)
     with progress_bars() as progress:
         ranking = score_study(
             slides,

@@ -30,8 +30,11 @@ def train(
         typer.Option(help="auto: the paper's head, unless validation clearly prefers linear."),
     ] = "auto",
     seed: Seed = 0,
-    weights: Annotated[
-        Path | None, typer.Option(help="ResNet50 weights (safetensors), in place of a download.")
+    encoder: Annotated[
+        str, typer.Option(help="A timm CNN's hub name or folder, or a file of ResNet50 weights.")
+    ] = "timm/resnet50.tv_in1k",
+    layer: Annotated[
+        list[str] | None, typer.Option(help="A layer to explain; by default about ten, evenly.")
     ] = None,
     mpp: Mpp = None,
     overwrite: Overwrite = False,
@@ -52,7 +55,8 @@ def train(
             head=head,
             seed=seed,
             mpp=mpp,
-            weights=weights,
+            encoder=encoder,
+            layers=layer or (),
             overwrite=overwrite,
             scheduler=scheduler,
             progress=progress,

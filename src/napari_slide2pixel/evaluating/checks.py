@@ -28,7 +28,7 @@ Row = dict[str, object]
 def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
     """Blur the top pixels, and then the same mask moved at random. A good map costs more score."""
     tile, side = explanation.tile, len(explanation.ranks())
-    pixels = slide.read_tile(tile, side)
+    pixels = model.encoder.read(slide, tile)
     blurred = np.asarray(
         Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(side * _BLUR_RADIUS))
     )
@@ -60,6 +60,8 @@ def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -
 
 def randomised_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
     """A map that stays the same under a random head shows the picture, not what was learned."""
+    if not list(model.head.parameters()):
+        return []
     tile = explanation.tile
     own_seed = seed + int(slide.content_hash[:8], 16)  # no one head's luck sets the figure
     other = explain_tile(slide, _randomised(model, own_seed), tile.x, tile.y)

@@ -1,4 +1,4 @@
-"""Activation times gradient, at every fifth convolution and at the last residual stage."""
+"""Activation times gradient, at about ten convolutions and at the last stage."""
 
 import copy
 import threading
@@ -12,15 +12,8 @@ from torch import nn
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.networks.head import lesion_logit
-from napari_slide2pixel.networks.resnet import folded_copy, normalised
+from napari_slide2pixel.networks.layers import SHIFT
 from napari_slide2pixel.networks.torch_engine import full_precision
-
-LAYER_STEP = 5
-
-
-def contextual_layers(network: nn.Module) -> list[str]:
-    names = [name for name, layer in network.named_modules() if isinstance(layer, nn.Conv2d)]
-    return names[LAYER_STEP - 1 :: LAYER_STEP]
 
 
 class Attributor:
@@ -32,20 +25,22 @@ class Attributor:
     def __init__(self, encoder: Encoder, head: nn.Module) -> None:
         self._device, self._lock = encoder.device, threading.Lock()
         self.batch_size = 1 if self._device.type == "cpu" else 8
-        network = folded_copy(encoder.network, self._device)
-        self._classifier = nn.Sequential(network, copy.deepcopy(head).to(self._device))
+        self._normalise, self._network = encoder.normalise, encoder.folded()
+        self._head = copy.deepcopy(head).to(self._device)
         self._contextual: dict[torch.Size, torch.Tensor] = {}
         self._evidence = torch.empty(0)
-        for name in contextual_layers(network):
-            network.get_submodule(name).register_forward_hook(self._watch_convolution)
-        network.get_submodule("layer4").register_forward_hook(self._watch_last_stage)
+        self._last_stage = torch.empty(0)
+        for name in encoder.anatomy.contextual:
+            self._network.get_submodule(name).register_forward_hook(self._watch_layer)
+        last_stage = self._network.get_submodule(encoder.anatomy.last_stage)
+        last_stage.register_forward_hook(self._watch_last_stage)
 
     def attribute(self, tiles: Sequence[Pixels]) -> tuple[list[float], NDArray[np.float32]]:
         """Return each tile's lesion logit, and its maps (abs, mean, var, evidence) at its size."""
         with self._lock, torch.inference_mode(False), torch.enable_grad(), full_precision():
             self._contextual.clear()
-            batch = normalised(torch.from_numpy(np.stack(tiles)).to(self._device))
-            logits = lesion_logit(self._classifier(batch))
+            batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
+            logits = lesion_logit(self._head(self._network(batch).reshape(len(tiles), -1)))
             logits.sum().backward()
             *contextual, evidence = (
                 nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")
@@ -55,9 +50,9 @@ class Attributor:
             [torch.stack(contextual).sum(0), evidence], 1
         ).cpu().numpy()
 
-    def _watch_convolution(self, layer: nn.Module, _: object, output: torch.Tensor) -> None:
+    def _watch_layer(self, layer: nn.Module, _: object, output: torch.Tensor) -> torch.Tensor:
         # Folding added batch norm's shift. Its scale cancels between activation and gradient.
-        activation = output.detach() - layer.get_parameter("bias")[:, None, None]
+        activation = output.detach() - getattr(layer, SHIFT, 0)
 
         def reduce(gradient: torch.Tensor) -> None:
             product = activation.mul_(gradient)
@@ -68,12 +63,17 @@ class Attributor:
             # Enlarging is linear, so layers of one size are added first.
             self._contextual[maps.shape] = maps + self._contextual.get(maps.shape, 0)
 
-        output.requires_grad_().register_hook(reduce)
+        if not output.requires_grad:  # the copy is for a next layer that works in place
+            output = output.requires_grad_().clone()
+        output.register_hook(reduce)
+        return output
 
     def _watch_last_stage(self, layer: nn.Module, _: object, output: torch.Tensor) -> None:
-        activation = output.detach()
+        self._last_stage = activation = output.detach().clone()
 
         def reduce(gradient: torch.Tensor) -> None:
-            self._evidence = (activation * gradient).sum(1, keepdim=True)
+            if activation is self._last_stage:  # the layer may have served earlier too
+                self._evidence = (activation * gradient).sum(1, keepdim=True)
 
-        output.register_hook(reduce)
+        if output.requires_grad:
+            output.register_hook(reduce)

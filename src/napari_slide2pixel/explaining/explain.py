@@ -37,7 +37,7 @@ def explain_tiles(
     attributor = _attributors[model]
     for start in range(0, len(tiles), attributor.batch_size):
         batch = tiles[start : start + attributor.batch_size]
-        pixels = [slide.read_tile(tile, model.card.tile_size) for tile in batch]
+        pixels = [model.encoder.read(slide, tile) for tile in batch]
         for tile, logit, maps in zip(batch, *attributor.attribute(pixels), strict=True):
             with ThreadPoolExecutor(len(maps)) as pool:
                 ranks = dict(zip(KINDS, pool.map(percentile_ranks, maps), strict=True))

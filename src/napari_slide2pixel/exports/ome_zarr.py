@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import zarr
+from PIL import Image
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
@@ -26,7 +27,7 @@ def write_attribution(
     first = next(iter(explanations))
     kinds, tile_size, full = list(first.maps), first.tile.size, len(first.ranks())
     sides = [full]
-    while sides[-1] % 2 == 0 and max(size) * sides[-1] > _COARSEST_SIDE * tile_size:
+    while sides[-1] > 1 and max(size) * sides[-1] > _COARSEST_SIDE * tile_size:
         sides.append(sides[-1] // 2)
 
     with atomic(path) as draft:
@@ -43,8 +44,8 @@ def write_attribution(
             )
             for each in explanations:
                 x, y = (corner * side // tile_size for corner in each.tile[:2])
-                maps = np.stack([each.ranks(kind) for kind in kinds])
-                shrunk = maps.reshape(-1, side, full // side, side, full // side).mean((2, 4))
+                maps = (Image.fromarray(each.ranks(kind)) for kind in kinds)
+                shrunk = np.array([own.resize((side, side), Image.Resampling.BOX) for own in maps])
                 level[:, y : y + side, x : x + side] = shrunk[:, : height - y, : width - x]
             pixel = mpp * tile_size / side
             centre = (

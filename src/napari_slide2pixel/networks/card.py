@@ -1,14 +1,14 @@
 """model.json: what a model finds, what it needs, and what it learned from. Imports no torch."""
 
-from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, PositiveFloat
 
-from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.pixel_size import LARGEST_MPP, SMALLEST_MPP, tile_size_on_slide
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import read_record
+from napari_slide2pixel.storage import digest
+from napari_slide2pixel.tissue.grid import MIN_TISSUE
+from napari_slide2pixel.tissue.mask import RULE
 
 CARD_FILE = "model.json"
 
@@ -16,16 +16,31 @@ Calibration = dict[str, tuple[float, float]]
 """The range of each of the encoder's activations, for running it in 8 bits."""
 
 
+Channels = tuple[float, float, float]
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
 class EncoderCard(BaseModel, frozen=True):
-    architecture: Literal["resnet50"] = "resnet50"
+    architecture: str = "resnet50"
     source: str
     """The weights' name on the Hugging Face hub, or the name of a local file."""
     sha256: str
+    mean: Channels = IMAGENET_MEAN
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_DEVIATION
+    resize: Literal["lanczos", "bilinear"] = "lanczos"
+    features: int | None = 2048
+    layers: tuple[str, ...] | None = None
+    """Those to explain, where the user named them."""
+
+    @property
+    def key(self) -> str:
+        """Of all that the features depend on."""
+        return digest(self.architecture, self.sha256, self.mean, self.deviation, self.resize)
 
 
 class TissueRule(BaseModel, frozen=True):
-    mask: str
-    min_tissue: float = Field(gt=0, le=1)
+    mask: str = RULE
+    min_tissue: float = Field(default=MIN_TISSUE, gt=0, le=1)
 
 
 class TrainingSlide(BaseModel, frozen=True):
@@ -48,24 +63,30 @@ class ModelCard(BaseModel, frozen=True):
     lesion: str
     synthetic: bool = False
     encoder: EncoderCard
-    head: Literal["mlp", "linear"]
+    head: Literal["mlp", "linear", "its own"]
     head_sha256: str
     tile_size: int = Field(ge=32, le=4096)
     mpp: float = Field(ge=SMALLEST_MPP, le=LARGEST_MPP)
-    tissue_rule: TissueRule
-    seed: int
-    performance: Performance
-    studies: list[str]
-    slides: list[TrainingSlide]
+    patch_size: int | None = None
+    """For a WSInfer model: the pixels, at `mpp`, that are resized to `tile_size`."""
+    tissue_rule: TissueRule = TissueRule()
+    seed: int = 0
+    performance: Performance | None = None
+    studies: list[str] = []
+    slides: list[TrainingSlide] = []
     calibration: Calibration | None = None
     familiar_sha256: str | None = None
 
     def tile_size_on(self, slide: Slide) -> int:
         """Return the side of this model's tiles in the slide's level-0 pixels."""
-        return tile_size_on_slide(str(slide.path), slide.require_mpp(), self.mpp, self.tile_size)
+        mpp = slide.require_mpp()
+        size = tile_size_on_slide(str(slide.path), mpp, self.mpp, self.patch_size or self.tile_size)
+        return round(self.patch_size * self.mpp / mpp) if self.patch_size else size
 
     def caption(self) -> str:
         """Return what must stand beside every score of this model."""
+        if not self.performance:
+            return f"This model looks for {self.lesion} only. Its sensitivity is not known here."
         found, slides = self.performance.lesion_slides_found, self.performance.lesion_slides
         text = (
             f"This model looks for {self.lesion} only. In cross-validation it found {found} of "
@@ -77,12 +98,3 @@ class ModelCard(BaseModel, frozen=True):
 
     def verdict(self, score: float) -> str:
         return f"{self.lesion} suspected" if score >= 0.5 else f"no {self.lesion} found"
-
-
-def read_card(folder: Path) -> ModelCard:
-    if not (folder / CARD_FILE).is_file():
-        fault = f"it has no {CARD_FILE}" if folder.exists() else "it does not exist"
-        raise Slide2PixelError(
-            f"{folder} is not a model: {fault}. Choose a folder that `slide2pixel train` wrote."
-        )
-    return read_record(folder / CARD_FILE, ModelCard)

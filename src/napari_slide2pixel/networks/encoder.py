@@ -2,23 +2,27 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
 from typing import TypeVar
 
+import numpy as np
 import torch
+from PIL import Image
 from torch import nn
 
 from napari_slide2pixel.errors import CancelledError, Slide2PixelError
-from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.networks import int8
-from napari_slide2pixel.networks.card import Calibration
+from napari_slide2pixel.networks.backbones import load_network, normalised
+from napari_slide2pixel.networks.card import Calibration, EncoderCard
 from napari_slide2pixel.networks.engine import Engine
+from napari_slide2pixel.networks.layers import Anatomy, anatomy_of, folded_copy
 from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
 from napari_slide2pixel.networks.onnx_export import exported
-from napari_slide2pixel.networks.resnet import load_resnet50
 from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
 from napari_slide2pixel.networks.weights import Weights
+from napari_slide2pixel.slides.slide import Slide
 
 CALIBRATION_TILES = 16
 _GRAPH_RECIPE = 2  # raise it when exporting or quantising gives another graph
@@ -29,17 +33,46 @@ Made = TypeVar("Made")
 class Encoder:
     """Loads nothing until it is used: scoring from cached features needs no network."""
 
-    def __init__(self, weights: Weights, side: int, device: torch.device) -> None:
-        self.weights, self.side, self.device = weights, side, device
+    def __init__(
+        self,
+        card: EncoderCard,
+        side: int,
+        build: Callable[[], nn.Module],
+        weights: Weights | None = None,
+    ) -> None:
+        self.card, self.side, self.weights, self.device = card, side, weights, best_device()
+        self._build = build
         self._screen: tuple[Calibration, Engine] | None = None
 
     @cached_property
     def network(self) -> nn.Module:
-        return load_resnet50(self.weights.path)
+        return self._build()
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return anatomy_of(self.network, self.side, self.card.layers)
+
+    @property
+    def features(self) -> int:
+        return self.card.features or self.anatomy.outputs
+
+    def read(self, slide: Slide, tile: Tile) -> Pixels:
+        if self.card.resize == "lanczos":
+            return slide.read_tile(tile, self.side)
+        picture = Image.fromarray(slide.read(*tile.box))
+        return np.asarray(picture.resize((self.side, self.side), Image.Resampling.BILINEAR))
+
+    def normalise(self, tiles: torch.Tensor) -> torch.Tensor:
+        return normalised(tiles, self.card.mean, self.card.deviation)
+
+    def folded(self) -> nn.Module:
+        return folded_copy(self.network, self.side, self.device)
 
     @cached_property
     def exact(self) -> Engine:
-        return OnnxEngine(self._graph) if self._graph else TorchEngine(self.network, self.device)
+        if self._graph:
+            return OnnxEngine(self._graph)
+        return TorchEngine(self.folded(), self.normalise, self.device)
 
     @property
     def can_screen(self) -> bool:
@@ -50,7 +83,7 @@ class Encoder:
 
     @cached_property
     def half(self) -> Engine:
-        return TorchEngine(self.network, self.device, torch.float16)
+        return TorchEngine(self.folded(), self.normalise, self.device, torch.float16)
 
     def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
         return int8.calibrate(self._graph, tiles) if self._graph else None
@@ -74,14 +107,16 @@ class Encoder:
     def _graph(self) -> Path | None:
         if self.device.type != "cpu":
             return None
-        key = (_GRAPH_RECIPE, self.weights.sha256, self.side)
-        return _or_none(lambda: cached_graph(key, lambda: exported(self.network, self.side)))
+        key = (_GRAPH_RECIPE, self.card.key, self.side)
+        return _or_none(
+            lambda: cached_graph(key, lambda: exported(self.network, self.normalise, self.side))
+        )
 
 
 @lru_cache(maxsize=2)
-def encoder_for(weights: Weights, side: int) -> Encoder:
+def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
     """Models that differ only in their heads share one encoder."""
-    return Encoder(weights, side, best_device())
+    return Encoder(card, side, partial(load_network, card.architecture, weights.path), weights)
 
 
 def _or_none(make: Callable[[], Made]) -> Made | None:

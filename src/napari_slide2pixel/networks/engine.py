@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from napari_slide2pixel.geometry import Pixels
 
-FEATURES = 2048
 _MOST_WORKERS = 32
 
 Features = NDArray[np.float32]

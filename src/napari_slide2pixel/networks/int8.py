@@ -15,11 +15,14 @@ from napari_slide2pixel.networks.engine import available_cores
 from napari_slide2pixel.networks.onnx_engine import INPUT, open_session
 
 _QUANTISED = ["Conv", "Add", "Relu", "MaxPool"]
+_AT_THE_ENDS = ["Cast", "Sub", "Div", "Transpose", "Reshape", "ReduceMean", "Gemm", "AveragePool"]
 
 
-def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration:
-    """Return the range of each activation over some tiles."""
+def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration | None:
+    """Return the range of each activation over some tiles; None where 8 bits would not pay."""
     model = onnx.load(graph)
+    if not all(map(_is_plain, model.graph.node)):
+        return None
     tensors = _activations(model)
     del model.graph.output[:]
     for role, name in tensors.items():
@@ -70,6 +73,12 @@ def quantised(graph: Path, side: int, calibration: Calibration) -> bytes:
             extra_options={"TensorQuantOverrides": ranges},
         )
         return out.read_bytes()
+
+
+def _is_plain(node: onnx.NodeProto) -> bool:
+    """Other activations, and depthwise convolutions, are no faster in 8 bits and far less exact."""
+    is_grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
+    return node.op_type in _QUANTISED + _AT_THE_ENDS and not is_grouped
 
 
 def _activations(model: onnx.ModelProto) -> dict[str, str]:

@@ -9,22 +9,23 @@ import torch
 from torch import nn
 
 from napari_slide2pixel.networks.onnx_engine import INPUT, OnnxEngine
-from napari_slide2pixel.networks.resnet import normalised
+from napari_slide2pixel.networks.torch_engine import Normalise
 
 
 class _FromPixels(nn.Module):
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, normalise: Normalise) -> None:
         super().__init__()
-        self.network = network
+        self.network, self.normalise = network, normalise
 
     def forward(self, tile: torch.Tensor) -> torch.Tensor:
-        features: torch.Tensor = self.network(normalised(tile).contiguous())
-        return features
+        features: torch.Tensor = self.network(self.normalise(tile).contiguous())
+        return features.reshape(1, -1)
 
 
-def exported(network: nn.Module, side: int) -> bytes:
+def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
     """Raise ValueError unless the graph gives torch's own features."""
-    module = _FromPixels(copy.deepcopy(network)).eval()  # exporting swaps its weights for a while
+    # A copy, as exporting swaps its weights for a while.
+    module = _FromPixels(copy.deepcopy(network), normalise).eval()
     tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     batch = torch.from_numpy(tile[None])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
@@ -35,6 +36,8 @@ def exported(network: nn.Module, side: int) -> bytes:
         expected = module(batch).numpy()
     assert program is not None
     graph: bytes = program.model_proto.SerializeToString()
-    if not np.allclose(OnnxEngine(graph).features([tile]), expected, atol=1e-4 * expected.max()):
+    if not np.allclose(
+        OnnxEngine(graph).features([tile]), expected, atol=1e-4 * abs(expected).max()
+    ):
         raise ValueError("the exported encoder gives other features")
     return graph

@@ -1,7 +1,7 @@
 """The encoder on a graphics card, or on the processor where ONNX Runtime cannot run it."""
 
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +10,8 @@ from torch import nn
 
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.engine import Features, available_cores
-from napari_slide2pixel.networks.resnet import folded_copy, normalised
+
+Normalise = Callable[[torch.Tensor], torch.Tensor]
 
 
 def best_device() -> torch.device:
@@ -28,9 +29,13 @@ def full_precision() -> Iterator[None]:
 
 class TorchEngine:
     def __init__(
-        self, network: nn.Module, device: torch.device, dtype: torch.dtype = torch.float32
+        self,
+        folded: nn.Module,
+        normalise: Normalise,
+        device: torch.device,
+        dtype: torch.dtype = torch.float32,
     ) -> None:
-        self._network = folded_copy(network, device).to(dtype)
+        self._network, self._normalise = folded.to(dtype), normalise
         self._device, self._dtype, self._lock = device, dtype, threading.Lock()
         # One thread computes while the others read.
         on_card = device.type != "cpu"
@@ -41,5 +46,5 @@ class TorchEngine:
         if is_pinned := self._device.type == "cuda":
             batch = batch.pin_memory()
         with self._lock, torch.inference_mode(), full_precision():
-            inputs = normalised(batch.to(self._device, non_blocking=is_pinned)).to(self._dtype)
-            return np.asarray(self._network(inputs).float().cpu())
+            inputs = self._normalise(batch.to(self._device, non_blocking=is_pinned)).to(self._dtype)
+            return np.asarray(self._network(inputs).float().reshape(len(tiles), -1).cpu())

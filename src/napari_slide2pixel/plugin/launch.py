@@ -7,7 +7,7 @@ import napari
 from napari.layers import Layer
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.card import read_card
+from napari_slide2pixel.networks.sources import model_folder, read_card
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_layer import slide_layer_data
 from napari_slide2pixel.plugin.workbench import Workbench
@@ -34,13 +34,13 @@ def open_viewer(
     if annotations and not slide:
         raise Slide2PixelError(f"Name the slide that {annotations} belongs to.")
     if model:
-        read_card(model)
+        read_card(model := model_folder(model))
 
     viewer = make_viewer()
     workbench: Workbench
     _, workbench = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
     if model:
-        Session.of(viewer).choose_model(model.absolute())
+        Session.of(viewer).choose_model(model)
     if slide:
         viewer.add_layer(Layer.create(*slide_layer_data(slide)))
     if annotations:

@@ -1,24 +1,85 @@
-"""The field for the model. All that a viewer has show the same one."""
+"""The choice of a model. All such fields of a viewer show the same one."""
 
-from magicgui.widgets import FileEdit
-from qtpy.QtCore import QObject
+from contextlib import suppress
+from pathlib import Path
 
-from napari_slide2pixel.plugin.controls import folder_field, typed_path
+from magicgui.widgets import ComboBox, LineEdit
+from qtpy.QtWidgets import QWidget
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.networks.sources import PACK_SUFFIX, is_zoo_model, model_folder
+from napari_slide2pixel.networks.weights import is_hub_name
+from napari_slide2pixel.networks.wsinfer import read_zoo_config
+from napari_slide2pixel.plugin.controls import (
+    ask_for_file,
+    ask_for_folder,
+    button,
+    form,
+    offer,
+    stack,
+    typed_path,
+)
+from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.progress import Progress
 
 
-class ModelField(QObject):
-    def __init__(self, session: Session, parent: QObject) -> None:
-        super().__init__(parent)
+class ModelField(QWidget):
+    def __init__(self, session: Session) -> None:
+        super().__init__()
         self._session = session
-        self.edit: FileEdit = folder_field("Model", "A trained model's folder.")
+        self.edit = LineEdit(
+            label="Model", tooltip="Its folder, a packed file, or a WSInfer model's hub name."
+        )
+        self.folder_button = button("Folder…", "Choose a model's folder.", self._ask_for_folder)
+        self.file_button = button("File…", "Choose a packed model.", self._ask_for_file)
+        self.class_box = ComboBox(label="Look for", tooltip="Which of this model's classes.")
+        self.job = JobBar()
+        self._forms = form(self.edit), form(self.class_box)
+        source, classes = (each.native for each in self._forms)
+        stack(self, (source, self.folder_button, self.file_button), classes, self.job)
         self._follow()
-        self.edit.changed.connect(self._tell, max_args=0)
+        self.edit.native.editingFinished.connect(self._take_typed)
+        self.class_box.changed.connect(self._choose_class)
         session.model_chosen.connect(self._follow)
 
-    def _tell(self) -> None:
-        self._session.choose_model(typed_path(self.edit))
+    def _take_typed(self) -> None:
+        typed = self.edit.value.strip()
+        if self.edit.native.isModified():
+            self.edit.native.setModified(False)
+            self._choose(Path(typed) if is_hub_name(typed) else typed_path(self.edit))
+
+    def _choose(self, source: Path | None) -> None:
+        self.job.discard()
+        if source is None or source.is_dir():
+            self._session.choose_model(source)
+            return
+
+        def work(progress: Progress) -> Path:
+            progress("Fetching the model", 0, 0)
+            return model_folder(source)
+
+        self._session.choose_model(None)
+        self.edit.value = str(source)
+        self.job.start(work, self._session.choose_model)
+
+    def _choose_class(self, name: str) -> None:
+        self._session.choose_model(self._session.model_folder, name)
 
     def _follow(self) -> None:
-        if (folder := self._session.model_folder) != typed_path(self.edit):
-            self.edit.line_edit.value = str(folder or "")
+        folder, classes = self._session.model_folder, []
+        self.edit.value = str(folder or "")
+        if folder and is_zoo_model(folder):
+            with suppress(Slide2PixelError):  # scoring will say what is wrong
+                classes = read_zoo_config(folder).class_names
+        chosen = self._session.model_class or next(reversed(classes), None)
+        offer(self.class_box, [(name, name) for name in classes], chosen)
+        self._forms[1].native.setVisible(bool(classes))
+
+    def _ask_for_folder(self) -> None:
+        if folder := ask_for_folder(self, "Choose a model's folder", self._session.model_folder):
+            self._choose(folder)
+
+    def _ask_for_file(self) -> None:
+        if pack := ask_for_file(self, "packed model", [PACK_SUFFIX], None):
+            self._choose(pack)

@@ -9,7 +9,7 @@ from napari.layers import Layer
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.card import read_card
+from napari_slide2pixel.networks.sources import read_card
 from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
@@ -38,7 +38,7 @@ class ScoreWidget(Panel):
         self.mpp_edit = LineEdit(
             label="µm per pixel", tooltip="From the file. Type it if missing: about 0.5 at 20x."
         )
-        self.model_edit = ModelField(self.session, self).edit
+        self.model = ModelField(self.session)
         self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
         self.tissue, self.job, self.coverage = (
             TissuePanel(self.session, self._tile_size),
@@ -49,11 +49,12 @@ class ScoreWidget(Panel):
         self.unfamiliar = Text()
         self.legend, self.pointer, self.top_tiles = ScoreLegend(), Text(" "), TopTiles()
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
-        self._inputs = form(self.slide_box, self.mpp_edit, self.model_edit)
+        self._inputs = form(self.slide_box, self.mpp_edit)
         self._count = form(self.count_box)
         self.fill(
             self.open_button,
             self._inputs.native,
+            self.model,
             self.tissue,
             self.score_button,
             self.job,
@@ -101,7 +102,7 @@ class ScoreWidget(Panel):
             return
         slide, before = view.slide, view.result
         try:
-            card = read_card(folder)
+            card = read_card(folder, self.session.model_class)
             size = card.tile_size_on(slide)
         except Slide2PixelError as error:
             self.job.fail(error)
@@ -216,11 +217,7 @@ class ScoreWidget(Panel):
             return (
                 "This file does not give its pixel size. Type it above: about 0.5 for a 20x scan."
             )
-        return (
-            "Press Score slide."
-            if self.session.model_folder
-            else "Choose a trained model's folder."
-        )
+        return "Press Score slide." if self.session.model_folder else "Choose a model."
 
 
 def _headline(result: Result) -> str:

@@ -48,6 +48,7 @@ class Session(QObject):
         self.current: SlideView | None = None
         self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
         self.model_folder = remembered().model
+        self.model_class: str | None = None
         self.navigation = Navigation(self)
         self._switching = False
         viewer.layers.events.inserted.connect(self._on_inserted)
@@ -82,9 +83,9 @@ class Session(QObject):
         self.select(view, result.top(1)[0] if result else None)
         view.has_visited = False
 
-    def choose_model(self, folder: Path | None) -> None:
-        if folder != self.model_folder:
-            self.model_folder = folder
+    def choose_model(self, folder: Path | None, class_name: str | None = None) -> None:
+        if (folder, class_name) != (self.model_folder, self.model_class):
+            self.model_folder, self.model_class = folder, class_name
             self.model_chosen.emit()
 
     def select(self, view: SlideView, tile: Tile | None) -> None:

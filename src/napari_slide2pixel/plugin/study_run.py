@@ -6,7 +6,7 @@ from magicgui.widgets import LineEdit
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_slide2pixel.networks.card import read_card
+from napari_slide2pixel.networks.sources import read_card
 from napari_slide2pixel.plugin.controls import (
     Text,
     ask_for_file,
@@ -42,12 +42,12 @@ class StudyRun(QWidget):
             self._ask_for_manifest,
         )
         self.source_edit = LineEdit(label="Slides", tooltip="A folder of slides, or a manifest.")
-        self.model_edit = ModelField(session, self).edit
+        self.model = ModelField(session)
         self.out_edit = folder_field("Results", "A new folder, or that of a run to resume.")
         self.start_button = button("Start", "Finished slides can be read at once.", self.start)
         self.job, self.notice, self._setup = JobBar(can_pause=True), Text(), QWidget()
-        self._form = form(self.source_edit, self.model_edit, self.out_edit)
-        stack(self._setup, self._form.native, self.start_button)
+        self._form = form(self.source_edit, self.out_edit)
+        stack(self._setup, self._form.native, self.model, self.start_button)
         stack(self, self._setup, self.job, self.notice)
         self._setup.hide()
         self._notices: list[str] = []
@@ -67,6 +67,7 @@ class StudyRun(QWidget):
     def start(self) -> None:
         source, out = typed_path(self.source_edit), typed_path(self.out_edit)
         folder, notices, changes = self._session.model_folder, self._notices, self._changes
+        class_name = self._session.model_class
         if not (source and out and folder):
             return
 
@@ -76,7 +77,7 @@ class StudyRun(QWidget):
             from napari_slide2pixel.reports.study import report_study
             from napari_slide2pixel.study.score import score_study
 
-            model = shared_model(folder, read_card(folder))
+            model = shared_model(folder, read_card(folder, class_name))
             score_study(
                 source,
                 model,

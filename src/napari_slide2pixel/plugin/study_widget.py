@@ -12,6 +12,7 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, incidence_table, training_manifest
+from napari_slide2pixel.networks.sources import is_zoo_model
 from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_folder, button, stack, unused
 from napari_slide2pixel.plugin.dose_panel import DosePanel
 from napari_slide2pixel.plugin.job_bar import JobBar
@@ -84,7 +85,8 @@ class StudyWidget(Panel):
         self.study, self.table.name = study, None
         self.table.slides.thumbnail_of = study.results.thumbnail
         if study.model_folder.exists():
-            self.session.choose_model(study.model_folder)
+            lesion = study.results.run.lesion if is_zoo_model(study.model_folder) else None
+            self.session.choose_model(study.model_folder, lesion)
         self.caption.say(study.results.run.caption)
         self._reload()
 

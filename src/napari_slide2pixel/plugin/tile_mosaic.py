@@ -52,8 +52,8 @@ class TileMosaic:
                     np.flatnonzero(grid_columns == column),
                 )
                 values = self._tiles[row, column]
-                step = len(values) // self._side
-                centres = np.ix_(rows[down] * step + step // 2, columns[across] * step + step // 2)
+                nearest = (2 * np.arange(self._side) + 1) * len(values) // (2 * self._side)
+                centres = np.ix_(nearest[rows[down]], nearest[columns[across]])
                 out[np.ix_(down, across)] = self._paint(values[centres])
         return out.reshape([length for indices in picked for length in np.shape(indices)])[()]
 
@@ -66,12 +66,12 @@ def mosaic_pyramid(
     empty: np.generic,
     small: Mapping[Cell, NDArray[Any]] | None = None,
 ) -> list[TileMosaic]:
-    """Return levels that halve a tile's side exactly, so that no level drifts off the slide.
+    """Return levels with a whole number of pixels to a tile, so that none drifts off the slide.
 
     `small` holds the tiles `SHRINK` times smaller, where there are too many to read in full.
     """
     sides = [side]
-    while sides[-1] % 2 == 0 and (len(sides) < 2 or sides[-1] * max(grid_shape) > _COARSEST_SIDE):
+    while sides[-1] > 1 and (len(sides) < 2 or sides[-1] * max(grid_shape) > _COARSEST_SIDE):
         sides.append(sides[-1] // 2)
     return [
         TileMosaic(

@@ -29,9 +29,9 @@ from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
 from napari_slide2pixel.reports.training import draw_training, report_training, training_summary
-from napari_slide2pixel.storage import write_table
+from napari_slide2pixel.storage import read_record, write_table
 from napari_slide2pixel.tables import TABLE_SUFFIXES
-from napari_slide2pixel.training.records import TrainingMetrics
+from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics
 
 _FOLD_HEADINGS = [
     ("Tested on", "The fold's test studies, which it did not learn from."),
@@ -109,7 +109,7 @@ class TrainWidget(Panel):
         ticked = self._ticked_manifest(source) if self._listed else None
         lesion, positive = self.lesion_edit.value, self.positive_edit.value.strip()
 
-        def work(progress: Progress) -> TrainingMetrics:
+        def work(progress: Progress) -> None:
             progress("Loading the network", 0, 0)
             from napari_slide2pixel.study.train import train_model
 
@@ -117,7 +117,7 @@ class TrainWidget(Panel):
             if ticked is not None:
                 write_table(manifest := unused(out.with_name(f"{out.name}-labels.csv")), ticked)
                 notices.append(f"Your ticks are saved as {manifest}")
-            metrics = train_model(
+            train_model(
                 manifest,
                 out,
                 lesion=lesion,
@@ -126,11 +126,10 @@ class TrainWidget(Panel):
                 notify=notices.append,
             )
             report_training(out)
-            return metrics
 
         notices.clear()
         self._outcome.hide()
-        self.job.start(work, lambda metrics: self._show_outcome(out, metrics))
+        self.job.start(work, lambda _: self.show_model(out))
 
     def _ticked(self) -> list[bool]:
         items = map(self.ticks.item, range(self.ticks.count()))
@@ -144,8 +143,8 @@ class TrainWidget(Panel):
         labels = list(map(int, self._ticked()))
         return pd.DataFrame({"slide": map(str, paths), "label": labels, "study": studies})
 
-    def _show_outcome(self, model: Path, metrics: TrainingMetrics) -> None:
-        self._trained = model
+    def show_model(self, model: Path) -> None:
+        self._trained, metrics = model, read_record(model / METRICS_FILE, TrainingMetrics)
         self.summary.say("\n".join([*training_summary(metrics), f"Saved in {model}"]))
         self.faults.say("\n".join([*metrics.notes, *metrics.left_out][:10]), alarm=True)
         self.folds.show_rows(

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_slide2pixel.networks.card import read_card
+from napari_slide2pixel.networks.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, write_page
 from napari_slide2pixel.storage import REPORT_FILE, read_record

@@ -17,7 +17,7 @@ from zarr.codecs import Crc32cCodec
 from napari_slide2pixel.errors import RunError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.encoder import Encoder
-from napari_slide2pixel.networks.engine import FEATURES, Features
+from napari_slide2pixel.networks.engine import Features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import atomic, cache_folder, digest
 
@@ -30,19 +30,21 @@ class CachedFeatures:
 
     folder: Path
     corners: NDArray[np.int32]
+    width: int
 
     @classmethod
     def of(
         cls, slide: Slide, grid: Sequence[Tile], encoder: Encoder, screen: object = None
     ) -> "CachedFeatures":
         """`screen` names a rough engine, whose features are kept apart from the exact ones."""
-        source = (slide.content_hash, encoder.weights.sha256, encoder.side, grid[0].size)
+        source = (slide.content_hash, encoder.card.key, encoder.side, grid[0].size)
         folder = cache_folder() / ("features" if screen is None else "screened")
-        return cls(folder / digest(RECIPE, source, screen)[:40], np.array(grid, np.int32)[:, :2])
+        corners = np.array(grid, np.int32)[:, :2]
+        return cls(folder / digest(RECIPE, source, screen)[:40], corners, encoder.features)
 
     def read(self) -> Features:
         """Return the features, with NaN for each tile that is absent or damaged."""
-        features = np.full((len(self.corners), FEATURES), np.nan, np.float32)
+        features = np.full((len(self.corners), self.width), np.nan, np.float32)
         wanted = {(x, y): row for row, (x, y) in enumerate(self.corners.tolist())}
         for path in sorted(self.folder.glob("[!.]*.zarr")):
             try:

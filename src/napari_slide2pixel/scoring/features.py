@@ -15,7 +15,7 @@ from napari_slide2pixel.networks.engine import Engine, Features
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.reading import read_tissue_tile
+from napari_slide2pixel.tissue.reading import require_whole
 
 Rows = NDArray[np.intp]
 """Places in a slide's grid."""
@@ -64,8 +64,10 @@ class TileFeatures:
 
     def _compute(self, rows: Rows, engine: Engine, stage: str) -> None:
         def work(batch: list[int]) -> Features:
-            tiles, side = (self._grid[row] for row in batch), self._encoder.side
-            return engine.features([read_tissue_tile(self._slide, tile, side) for tile in tiles])
+            slide, tiles, read = self._slide, (self._grid[row] for row in batch), self._encoder.read
+            return engine.features(
+                [require_whole(slide, tile, read(slide, tile)) for tile in tiles]
+            )
 
         waiting, done = self._in_order(rows), 0
         running: dict[Future[Features], list[int]] = {}

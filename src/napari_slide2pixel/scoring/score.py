@@ -81,7 +81,7 @@ def rough_engine(
     if stored and (engine := encoder.quantised(stored, keep=True)):
         return stored, engine
     rows = sample_rows(len(grid), CALIBRATION_TILES)
-    own = encoder.calibrate(slide.read_tile(grid[row], encoder.side) for row in rows)
+    own = encoder.calibrate(encoder.read(slide, grid[row]) for row in rows)
     engine = encoder.quantised(own, keep=False) if own else None
     return (own, engine) if engine else None
 

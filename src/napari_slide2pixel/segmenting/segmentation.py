@@ -19,7 +19,7 @@ from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tables import folded
 from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.reading import read_tissue_tile
+from napari_slide2pixel.tissue.reading import require_whole
 
 if TYPE_CHECKING:
     from napari_slide2pixel.segmenting.unet import Segmenter
@@ -49,7 +49,8 @@ class Segmentation(Truth):
         if tile not in self._packed:
             return np.zeros((self.side, self.side), np.uint8)
         if (packed := self._packed[tile]) is None:
-            labels = self._segmenter.labels(read_tissue_tile(self.slide, tile, self.side))
+            pixels = require_whole(self.slide, tile, self.slide.read_tile(tile, self.side))
+            labels = self._segmenter.labels(pixels)
             packed = self._packed[tile] = zlib.compress(labels.tobytes())
         return np.frombuffer(zlib.decompress(packed), np.uint8).reshape(self.side, self.side)
 

@@ -13,8 +13,7 @@ from torch import nn
 
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.model import intact
-from napari_slide2pixel.networks.resnet import keep_triton_out, normalised
+from napari_slide2pixel.networks.backbones import keep_triton_out, normalised
 from napari_slide2pixel.networks.torch_engine import best_device
 from napari_slide2pixel.segmenting.card import (
     UNET_FILE,
@@ -23,7 +22,7 @@ from napari_slide2pixel.segmenting.card import (
     read_segmenter_card,
 )
 from napari_slide2pixel.segmenting.macenko import normalise_stains
-from napari_slide2pixel.storage import StrPath
+from napari_slide2pixel.storage import StrPath, intact
 
 
 def empty_unet(backbone: Backbone, classes: int) -> nn.Module:

@@ -95,7 +95,7 @@ def _measure(
 
 def _seconds_per_tile(work: Work, engine: Engine) -> float:
     def compute(tile: Tile) -> None:
-        engine.features([work.slide.read_tile(tile, work.encoder.side)] * engine.batch_size)
+        engine.features([work.encoder.read(work.slide, tile)] * engine.batch_size)
 
     tiles = [work.grid[n % len(work.grid)] for n in range(2 * engine.workers)]
     with ThreadPoolExecutor(engine.workers) as pool:

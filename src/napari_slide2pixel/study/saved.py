@@ -8,6 +8,7 @@ from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.explaining.store import load_explanations, save_explanation
 from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.networks.sources import model_folder
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
 from napari_slide2pixel.results.places import Places, parts_of
@@ -31,7 +32,9 @@ class SavedStudy:
         recorded = self.results.run.model
         beside = self.results.path.parent / parts_of(recorded)[-1]
         has_moved = beside.exists() and not os.path.exists(recorded)  # noqa: PTH110, of any system
-        self.model_folder = Path(model or (beside if has_moved else recorded)).absolute()
+        self.model_folder = (
+            model_folder(model) if model else Path(beside if has_moved else recorded)
+        )
         if slides:
             self.places.add(Path(slides))
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import statistics
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -11,17 +11,15 @@ from scipy.special import expit
 
 from napari_slide2pixel.manifest import read_manifest
 from napari_slide2pixel.networks.card import (
-    CARD_FILE,
-    EncoderCard,
     ModelCard,
     Performance,
-    TissueRule,
 )
-from napari_slide2pixel.networks.encoder import encoder_for
 from napari_slide2pixel.networks.familiarity import FamiliarTiles
 from napari_slide2pixel.networks.head import head_bytes
-from napari_slide2pixel.networks.model import ENCODER_FILE, FAMILIAR_FILE, HEAD_FILE, Model
-from napari_slide2pixel.networks.weights import DEFAULT_WEIGHTS, hub_weights, local_weights
+from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.networks.pretrained import pretrained_encoder
+from napari_slide2pixel.networks.sources import MODEL_FILES
+from napari_slide2pixel.networks.weights import DEFAULT_ENCODER
 from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
 from napari_slide2pixel.storage import (
     REPORT_FILE,
@@ -33,8 +31,7 @@ from napari_slide2pixel.storage import (
 )
 from napari_slide2pixel.study.training_set import build_training_set, select_labelled
 from napari_slide2pixel.study.workers import Workers
-from napari_slide2pixel.tissue.grid import MIN_TISSUE, TILE_SIZE
-from napari_slide2pixel.tissue.mask import RULE
+from napari_slide2pixel.tissue.grid import TILE_SIZE
 from napari_slide2pixel.training.evidence import (
     auc_within,
     operating_point,
@@ -51,8 +48,7 @@ from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, 
 from napari_slide2pixel.training.splits import split_slides
 from napari_slide2pixel.training.validation import cross_validate, fit_record, validation_logits
 
-_MODEL_FILES = {CARD_FILE, HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE}
-_MODEL_FILES |= {METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE}
+_MODEL_FILES = {*MODEL_FILES, METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE}
 
 
 def train_model(
@@ -65,7 +61,8 @@ def train_model(
     head: HeadChoice = "auto",
     seed: int = 0,
     mpp: float | None = None,
-    weights: StrPath | None = None,
+    encoder: StrPath = DEFAULT_ENCODER,
+    layers: Sequence[str] = (),
     tile_size: int = TILE_SIZE,
     synthetic: bool = False,
     overwrite: bool = False,
@@ -79,13 +76,11 @@ def train_model(
     require_model_place(out, _MODEL_FILES, overwrite)
     entries = read_manifest(manifest)
     labelled = select_labelled(entries, hold_out, positive)
-    advice = "give it with --weights"
-    found = local_weights(Path(weights)) if weights else hub_weights(DEFAULT_WEIGHTS, advice)
-    encoder = encoder_for(found, tile_size)
     progress("Preparing the network", 0, 0)
-    encoder.exact  # noqa: B018, so that bad weights are not blamed on each slide in turn
+    frozen = pretrained_encoder(encoder, tile_size, layers)
+    frozen.exact  # noqa: B018, so that bad weights are not blamed on each slide in turn
     with Workers.at(scheduler, progress) as workers:
-        data = build_training_set(labelled, encoder, mpp, workers, progress, notify)
+        data = build_training_set(labelled, frozen, mpp, workers, progress, notify)
     studies = [slide.study for slide in data.slides]
     split = split_slides(data.bags.labels, studies, data.animals, seed)
 
@@ -123,12 +118,11 @@ def train_model(
     card = ModelCard(
         lesion=lesion.strip() or "lesion",
         synthetic=synthetic,
-        encoder=EncoderCard(source=encoder.weights.source, sha256=encoder.weights.sha256),
+        encoder=frozen.card,
         head=final.kind,
         head_sha256=hashlib.sha256(head_bytes(final.head)).hexdigest(),
         tile_size=tile_size,
         mpp=data.mpp,
-        tissue_rule=TissueRule(mask=RULE, min_tissue=MIN_TISSUE),
         seed=seed,
         performance=Performance(
             auc=metrics.auc_mean,
@@ -137,7 +131,7 @@ def train_model(
         ),
         studies=sorted(set(studies) - {""}),
         slides=data.slides,
-        calibration=encoder.calibrate(data.calibration_tiles) if data.calibration_tiles else None,
+        calibration=frozen.calibrate(data.calibration_tiles) if data.calibration_tiles else None,
         familiar_sha256=hashlib.sha256(familiar.to_bytes()).hexdigest(),
     )
     predictions = tested.assign(
@@ -148,7 +142,7 @@ def train_model(
     )
     require_model_place(out, _MODEL_FILES, overwrite)
     with atomic(out) as draft:
-        Model(out, card, encoder, final.head, familiar).write_into(draft)
+        Model(out, card, frozen, final.head, familiar).write_into(draft)
         write_record(draft / METRICS_FILE, metrics)
         columns = ["slide", "study", "fold", "label", "score", "logit"]
         write_table(draft / PREDICTIONS_FILE, predictions[columns])

@@ -46,7 +46,7 @@ from napari_slide2pixel.storage import StrPath, atomic, require_model_place, wri
 from napari_slide2pixel.tables import folded
 from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import TILE_SIZE, tissue_tiles
-from napari_slide2pixel.tissue.reading import read_tissue_tile
+from napari_slide2pixel.tissue.reading import require_whole
 
 _FILES = {SEGMENTER_FILE, UNET_FILE}
 
@@ -192,7 +192,9 @@ def _read_examples(
                 if ((labels := labels_in(annotations, tile, side, classes)) != UNANNOTATED).any():
                     path = scratch / f"{done}-{len(examples)}.npy"
                     examples.append(
-                        Example.saved(path, read_tissue_tile(slide, tile, side), labels)
+                        Example.saved(
+                            path, require_whole(slide, tile, slide.read_tile(tile, side)), labels
+                        )
                     )
         except RunError:
             raise

@@ -17,7 +17,7 @@ from napari_slide2pixel.manifest import (
     missing_annotations,
     missing_slides,
 )
-from napari_slide2pixel.networks.card import TrainingSlide
+from napari_slide2pixel.networks.card import EncoderCard, TrainingSlide
 from napari_slide2pixel.networks.encoder import CALIBRATION_TILES, Encoder, encoder_for
 from napari_slide2pixel.networks.familiarity import sample_rows
 from napari_slide2pixel.networks.weights import Weights
@@ -80,6 +80,7 @@ def select_labelled(
 class _FeatureTask:
     """Puts one slide's features in the cache, on any worker."""
 
+    card: EncoderCard
     weights: Weights
     side: int
     model_mpp: float
@@ -89,7 +90,7 @@ class _FeatureTask:
         slide = entry.open(self.mpp)
         size = tile_size_on_slide(str(slide.path), slide.require_mpp(), self.model_mpp, self.side)
         grid = tissue_tiles(slide, cached_tissue(slide, progress), size)
-        return Work(slide, grid, encoder_for(self.weights, self.side))
+        return Work(slide, grid, encoder_for(self.card, self.weights, self.side))
 
     def __call__(
         self, item: tuple[Entry, int], progress: Progress
@@ -123,7 +124,8 @@ def build_training_set(
     _require_enough([label for _, label in readable], left_out)
 
     model_mpp, entries = statistics.median_low(sizes), [entry for entry, _ in readable]
-    task = _FeatureTask(encoder.weights, encoder.side, model_mpp, mpp)
+    assert encoder.weights
+    task = _FeatureTask(encoder.card, encoder.weights, encoder.side, model_mpp, mpp)
     announce_cost(entries, task.plan, cache_folder(), workers, notify)
     # Each slide gives its share of the calibration's tiles, whatever their number.
     shares = np.diff(np.arange(len(entries) + 1) * CALIBRATION_TILES // len(entries)).tolist()

@@ -11,13 +11,12 @@ from napari_slide2pixel.tissue.morphology import shrunk
 _CELLS = 16
 
 
-def read_tissue_tile(slide: Slide, tile: Tile, side: int) -> Pixels:
+def require_whole(slide: Slide, tile: Tile, pixels: Pixels) -> Pixels:
     """Return a tile's pixels, unless some are blank where a coarser level shows tissue.
 
     Formats cannot tell a lost piece from one that was never scanned, and blank scores as healthy.
     """
-    pixels = slide.read_tile(tile, side)
-    cells = np.asarray(Image.fromarray(pixels).reduce(side // _CELLS))
+    cells = np.asarray(Image.fromarray(pixels).reduce(len(pixels) // _CELLS))
     blank = shrunk((cells.min(axis=-1) == 255) | (cells.max(axis=-1) == 0), 3)
     if blank.any():
         red, green, blue = slide.read_scaled(tile.box, *blank.shape)[blank].astype(int).T

@@ -1,0 +1,75 @@
+"""A model in WSInfer's format, or packed into one file."""
+
+import copy
+import tempfile
+import warnings
+import zipfile
+from pathlib import Path
+
+import torch
+from torch import nn
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.networks.layers import probe_batch
+from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.networks.weights import CONFIG_FILE
+from napari_slide2pixel.networks.wsinfer import Step, ZooConfig
+from napari_slide2pixel.storage import (
+    StrPath,
+    atomic,
+    require_free,
+    require_model_place,
+    write_bytes,
+)
+
+TORCHSCRIPT_FILE = "torchscript_model.pt"
+
+
+def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
+    """Write the folder that WSInfer, and QuPath's extension for it, read."""
+    out, card = Path(out).absolute(), model.card
+    require_model_place(out, {CONFIG_FILE, TORCHSCRIPT_FILE}, overwrite)
+    lesion = f"{card.lesion} (synthetic model)" if card.synthetic else card.lesion
+    config = ZooConfig(
+        spec_version="1.0",
+        architecture=f"{card.encoder.architecture} with a slide2pixel head",
+        num_classes=2,
+        class_names=[f"no {card.lesion} found", lesion],
+        patch_size_pixels=card.patch_size or card.tile_size,
+        spacing_um_px=card.mpp,
+        transform=[
+            Step(name="Resize", arguments={"size": card.tile_size}),
+            Step(name="ToTensor"),
+            Step(
+                name="Normalize",
+                arguments={"mean": card.encoder.mean, "std": card.encoder.deviation},
+            ),
+        ],
+    )
+    whole = copy.deepcopy(nn.Sequential(model.encoder.network, model.head)).eval()
+    with (
+        atomic(out) as draft,
+        warnings.catch_warnings(action="ignore"),
+    ):  # TorchScript is deprecated
+        write_bytes(
+            draft / CONFIG_FILE, config.model_dump_json(indent=2, exclude_none=True).encode()
+        )
+        torch.jit.trace(whole, probe_batch(card.tile_size)).save(draft / TORCHSCRIPT_FILE)
+
+
+def pack_model(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
+    """Write a trained model with its encoder's weights, for a computer with no network."""
+    out = Path(out)
+    if model.card.head == "its own":
+        raise Slide2PixelError(f"{model.folder} was not trained here, and cannot be packed.")
+    if out.is_dir():
+        raise Slide2PixelError(f"{out} is a folder. Name a file.")
+    require_free(out, overwrite)
+    with (
+        atomic(out) as draft,
+        tempfile.TemporaryDirectory() as folder,
+        zipfile.ZipFile(draft, "w") as archive,
+    ):
+        model.write_into(Path(folder), with_encoder=True)
+        for file in sorted(Path(folder).iterdir()):
+            archive.write(file, file.name)

@@ -1,0 +1,71 @@
+"""A pretrained network as a frozen torch module, from its architecture's name and its weights."""
+
+import ctypes
+import sys
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.networks.card import IMAGENET_DEVIATION, IMAGENET_MEAN, Channels
+
+
+def empty_network(architecture: str, classes: int = 0) -> nn.Module:
+    """With no classes it ends at its pooled features."""
+    keep_triton_out()
+    network: nn.Module
+    if architecture == "resnet50" and not classes:
+        import torchvision
+
+        network = torchvision.models.resnet50()
+        network.fc = nn.Identity()
+        return network
+    import timm
+
+    # timm would take a name with a colon as something to fetch.
+    if ":" in architecture or not timm.is_model(architecture):
+        raise Slide2PixelError(f"timm has no architecture named {architecture!r}.")
+    network = timm.create_model(architecture.partition(".")[0], num_classes=classes)
+    return network
+
+
+def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
+    """Loading is strict, so that no weight can stay untrained."""
+    network = empty_network(architecture, classes)
+    named = getattr(network, "pretrained_cfg", {}).get("classifier", "fc")
+    unused = (
+        ()
+        if classes
+        else tuple(f"{each}." for each in ([named] if isinstance(named, str) else named))
+    )
+    try:
+        network.load_state_dict(
+            {k: v for k, v in load_file(path).items() if not k.startswith(unused)}
+        )
+    except (SafetensorError, RuntimeError) as error:
+        raise Slide2PixelError(
+            f"{path} is damaged, or does not hold a {architecture} in safetensors format. "
+            "Download it again."
+        ) from error
+    return network.eval().requires_grad_(False)
+
+
+def normalised(
+    tiles: torch.Tensor, mean: Channels = IMAGENET_MEAN, deviation: Channels = IMAGENET_DEVIATION
+) -> torch.Tensor:
+    """Return uint8 tiles, (n, height, width, 3), as a channels-last batch on a network's scale."""
+    # By whole rows: ONNX Runtime is slow to broadcast along an axis of three.
+    centre, spread = 255 * torch.tensor((mean, deviation), device=tiles.device).repeat(
+        1, tiles.shape[2]
+    )
+    rows = (tiles.flatten(2).float() - centre) / spread
+    return torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
+
+
+def keep_triton_out() -> None:
+    """torchvision imports triton, whose LLVM kills a process that holds Mesa's, as a viewer may."""
+    if sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate"):
+        sys.modules.setdefault("triton", None)  # type: ignore[arg-type]

@@ -1,0 +1,106 @@
+"""A WSInfer zoo model's config.json, as a model card. Imports no torch."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel, Field
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.networks.card import EncoderCard, ModelCard
+from napari_slide2pixel.networks.weights import CONFIG_FILE, WEIGHTS_FILE
+from napari_slide2pixel.storage import digest, file_digest, read_record
+from napari_slide2pixel.tables import folded
+
+_ARGUMENTS = {
+    "Resize": {"size", "antialias"},
+    "ToTensor": set(),
+    "Normalize": {"mean", "std", "inplace"},
+}
+
+
+class Step(BaseModel, frozen=True):
+    name: Literal["Resize", "ToTensor", "Normalize"]
+    arguments: dict[str, Any] | None = None
+
+
+class ZooConfig(BaseModel, frozen=True):
+    spec_version: Literal["1.0"]
+    architecture: str
+    num_classes: int = Field(ge=1)
+    class_names: list[str]
+    patch_size_pixels: int = Field(ge=1)
+    spacing_um_px: float = Field(gt=0)
+    transform: list[Step]
+
+
+def read_zoo_config(folder: Path) -> ZooConfig:
+    config = read_record(folder / CONFIG_FILE, ZooConfig)
+    if not len(set(config.class_names)) == len(config.class_names) == config.num_classes:
+        raise Slide2PixelError(f"{folder / CONFIG_FILE} does not name each of its classes once.")
+    return config
+
+
+def zoo_card(folder: Path, class_name: str | None) -> ModelCard:
+    """The lesion is the named class, by default the last."""
+    config, weights = read_zoo_config(folder), folder / WEIGHTS_FILE
+    names = config.class_names
+    lesion = class_name if class_name in names else names[-1]
+    if class_name and lesion != class_name:
+        if not (alike := [name for name in names if folded(name) == folded(class_name)]):
+            raise Slide2PixelError(
+                f"{folder} has no class {class_name!r}, only {', '.join(names)}."
+            )
+        lesion = alike[0]
+    if not weights.is_file():
+        raise Slide2PixelError(
+            f"{folder} has no {WEIGHTS_FILE}. TorchScript and pickles could run code."
+        )
+    sha256 = _digest_once(weights, weights.stat().st_mtime_ns, weights.stat().st_ctime_ns)
+    try:
+        steps = _steps(config)
+        (side,) = set(
+            np.ravel(steps.get("Resize", {"size": config.patch_size_pixels})["size"]).tolist()
+        )
+        scale = steps.get("Normalize", {"mean": 0, "std": 1})
+        encoder = EncoderCard(
+            architecture=config.architecture,
+            source=WEIGHTS_FILE,
+            sha256=sha256,
+            mean=np.broadcast_to(scale["mean"], 3).tolist(),
+            deviation=np.broadcast_to(scale["std"], 3).tolist(),
+            resize="bilinear",
+            features=None,
+        )
+        return ModelCard(
+            lesion=lesion,
+            encoder=encoder,
+            head="its own",
+            head_sha256=digest(sha256, config.model_dump(), lesion),
+            tile_size=side,
+            patch_size=config.patch_size_pixels,
+            mpp=config.spacing_um_px,
+        )
+    except (ValueError, KeyError, TypeError) as error:
+        raise Slide2PixelError(
+            f"{folder / CONFIG_FILE} cannot be followed. It may have one Resize to a square of 32 "
+            "to 4096 px, must have ToTensor, and may then have one Normalize; its spacing must be "
+            "0.05 to 20 µm."
+        ) from error
+
+
+def _steps(config: ZooConfig) -> dict[str, dict[str, Any]]:
+    steps: dict[str, dict[str, Any]] = {
+        step.name: step.arguments or {} for step in config.transform
+    }
+    tensors = [step.name for step in config.transform if step.name != "Resize"]
+    is_known = all(arguments.keys() <= _ARGUMENTS[name] for name, arguments in steps.items())
+    if len(steps) < len(config.transform) or tensors[:1] != ["ToTensor"] or not is_known:
+        raise ValueError("an unknown transform")
+    return steps
+
+
+@lru_cache(maxsize=4)
+def _digest_once(path: Path, *versions: int) -> str:
+    return file_digest(path)
