@@ -19,7 +19,7 @@ from napari_slide2pixel.explaining.explanation import percentile_ranks
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.manifest import read_manifest
 from napari_slide2pixel.metrics.overlap import precision
-from napari_slide2pixel.networks.backbones import folded_copy, normalised
+from napari_slide2pixel.networks.backbones import normalised
 from napari_slide2pixel.networks.model import Model
 from napari_slide2pixel.slides.slide import Slide
 
@@ -29,7 +29,7 @@ THRESHOLD, MARGIN = 0.9, 128
 class Candidates:
     def __init__(self, model: Model) -> None:
         self._model = model
-        network = folded_copy(model.encoder.network, torch.device("cpu"))
+        network = model.encoder.folded()
         self._stages = torch.nn.Sequential(*list(network.children())[:8])
 
     def of(self, slide: Slide, tile: Tile) -> dict[str, np.ndarray]:

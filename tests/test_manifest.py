@@ -116,3 +116,12 @@ def test_any_text_in_a_cell_comes_back(tmp_path_factory, cells, separator):
     with path.open("w", encoding="utf-8", newline="") as file:
         csv.writer(file, delimiter=separator).writerows([("slide", "note"), *enumerate(cells)])
     assert [entry.columns["note"] for entry in read_manifest(path)] == cells
+
+
+def test_usual_other_headings_are_understood(tmp_path):
+    (tmp_path / "m.csv").write_text(
+        "Slide,Study ID,Animal No.,Gender,Dose (mg/kg),Time point\na,S,7,F,3,4 d"
+    )
+    (entry,) = read_manifest(tmp_path / "m.csv")
+    cells = [entry.columns[name] for name in ("animal", "sex", "dose", "timepoint")]
+    assert [entry.study, *cells] == ["S", "7", "F", "3", "4 d"]

@@ -1,8 +1,10 @@
 """The manifest: which slides there are, and what is known of each."""
 
 import os
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -13,9 +15,16 @@ from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.storage import StrPath, unguarded
-from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table
+from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table, words
 
 OPTIONAL_COLUMNS = ("label", "study", "dose", "annotations", "mpp", "animal", "sex", "timepoint")
+_OTHER_NAMES = {
+    "study": "study ?(id|no|nr|number|name)",
+    "animal": "animal ?(id|no|nr|number)",
+    "dose": "dose ?(level|[mu]?g kg.*|ppm)",
+    "sex": "gender",
+    "timepoint": "sacrifice ?(period|day|time)",
+}
 _LABELS = {
     **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "yes", "true", "positive"), 1),
     **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "no", "false", "negative"), 0),
@@ -41,10 +50,13 @@ class Entry:
 def read_manifest(path: StrPath) -> list[Entry]:
     path = _absolute(path)
     spellings: dict[str, str] = {}
-    entries = []
+    entries: list[Entry] = []
     for number, cells in read_table(path, ["slide"], OPTIONAL_COLUMNS).items():
         where = f"row {number} of {path.name}"
         cells = {column: unguarded(cell) for column, cell in cells.items()}
+        if not entries:
+            aliases = _aliases(cells)
+        cells |= {name: cells[column] for name, column in aliases.items()}
         if not (slide := cells.pop("slide")):
             raise Slide2PixelError(f"There is no slide in {where}. Name one, or delete the row.")
         annotations, study = cells.get("annotations"), cells.get("study", "")
@@ -124,8 +136,13 @@ def annotated_classes(entries: Sequence[Entry]) -> list[str]:
     return sorted(names.values())
 
 
-def says_healthy(entry: Entry) -> bool:
-    return _LABELS.get(folded(entry.columns.get("label", ""))) == 0
+def healthy_slides(entries: Sequence[Entry], positive: str | None) -> set[Path]:
+    """Return those labelled as free of the lesion, by `positive` or else by the usual words."""
+    for meaning in (positive, None):
+        with suppress(Slide2PixelError):
+            labels = labels_of(entries, meaning)
+            return {entry.path for entry, label in zip(entries, labels, strict=True) if label == 0}
+    return set()
 
 
 def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int | None]:
@@ -158,6 +175,15 @@ def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int
         raise Slide2PixelError(f"No slide has the label {positive!r}. There are: {found}.")
     texts = (entry.columns["label"] for entry in entries)
     return [int(meaning(text) == lesion) if text else None for text in texts]
+
+
+def _aliases(columns: Collection[str]) -> dict[str, str]:
+    """Return the one column that stands for each absent one, as `Animal No.` does for `animal`."""
+    alike = {
+        name: [column for column in columns if re.fullmatch(pattern, words(column))]
+        for name, pattern in _OTHER_NAMES.items()
+    }
+    return {name: own[0] for name, own in alike.items() if len(own) == 1 and name not in columns}
 
 
 def _absolute(path: StrPath) -> Path:

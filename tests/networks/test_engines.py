@@ -3,6 +3,7 @@ import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -23,7 +24,7 @@ def test_torch_runs_what_cannot_be_exported_with_the_same_features(model, monkey
         raise RuntimeError("no such operator")
 
     monkeypatch.setattr(encoder, "best_device", lambda: CPU)
-    parts = (model.card.encoder, TILE, lambda: model.encoder.network)
+    parts = (model.card.encoder, TILE, lambda: deepcopy(model.encoder.network))
     onnx = encoder.Encoder(*parts).exact
     monkeypatch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path))
     monkeypatch.setattr(encoder, "exported", fail)

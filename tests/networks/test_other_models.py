@@ -132,9 +132,20 @@ def test_an_encoder_that_does_not_fit_is_refused(tmp_path, config, layers, messa
         pretrained_encoder(tmp_path, TILE, layers)
 
 
-def test_a_classifier_that_gives_probabilities_is_refused():
-    with pytest.raises(s2p.Slide2PixelError, match="probabilities"):
-        s2p.wrap_model(nn.Sequential(OwnNetwork(), nn.Sigmoid()), mpp=0.5, tile_size=TILE)
+@pytest.mark.parametrize(
+    ("ending", "message"),
+    [
+        (torch.sigmoid, "probabilities"),
+        (lambda logits: logits.softmax(1)[:, 0], "probabilities"),
+        (torch.detach, "No gradient"),
+        (lambda logits: logits + torch.rand(1), "other outputs each time"),
+    ],
+)
+def test_a_classifier_whose_outputs_would_mislead_is_refused(ending, message):
+    network = OwnNetwork()
+    network.register_forward_hook(lambda layer, inputs, output: ending(output))
+    with pytest.raises(s2p.Slide2PixelError, match=message):
+        s2p.wrap_model(network, mpp=0.5, tile_size=TILE)
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import pytest
 import napari_slide2pixel as s2p
 from napari_slide2pixel.metrics.overlap import overlap_iou
 from napari_slide2pixel.plugin.slide_view import OVERLAP, PREDICTION
+from tests import making
 from tests.making import TILE
 
 SELECTED = np.s_[TILE : 2 * TILE, 3 * TILE : 4 * TILE]
@@ -35,7 +36,7 @@ def test_the_selected_tile_shows_agreement_and_stability(explained, slide, model
     assert OVERLAP not in view.overlays
 
 
-def test_any_labels_layer_is_compared_where_it_shows(explained):
+def test_any_labels_layer_is_compared_where_it_shows(explained, tmp_path):
     user, units = explained, explained.session.current.layer.units
     cells = np.zeros((12, 20), np.uint8)  # of 32 slide pixels, or 16 µm
     cells[4:8, 12] = 3
@@ -44,6 +45,10 @@ def test_any_labels_layer_is_compared_where_it_shows(explained):
     layer.brush_size = 1
     layer.paint((4, 15), 3)
     assert user.figures()["precision_chance"][0] == 0.25 + 1 / 16
+    layer.undo()
+    assert user.figures()["precision_chance"][0] == 0.25
+    user.open_slide(making.write_slide(tmp_path / "other.tif", making.liver(256, 128)))
+    assert not user.metrics.layer_box.choices
 
 
 def test_a_prediction_is_a_layer_to_compare_with_and_to_save(

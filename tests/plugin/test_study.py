@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import zarr
-from qtpy.QtCore import Qt
+from qtpy.QtCore import QPoint, QPointF, Qt
+from qtpy.QtGui import QWheelEvent
+from qtpy.QtWidgets import QApplication
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.networks import model as models
@@ -188,3 +190,13 @@ def test_napari_saves_scores_masks_and_maps(explained, tmp_path):
     assert np.nanmax(zarr.open_group(tmp_path / "c.ome.zarr")["0"][0]) == explanation.ranks().max()
     plain = explained.viewer.add_image(np.zeros((4, 4), np.uint8), units=view.layer.units)
     assert plain.save(str(tmp_path / "plain"))[0].endswith(".tif")
+
+
+def test_scrolling_over_the_grade_changes_no_verdict(user, results):
+    user.open_results(results)
+    user.click_row(0)
+    user.give_verdict("no lesion")
+    box, at = user.study.verdict.grade_box.native, QPointF(5, 5)
+    none = (Qt.MouseButton.NoButton, Qt.KeyboardModifier.NoModifier, Qt.ScrollPhase.NoScrollPhase)
+    QApplication.sendEvent(box, QWheelEvent(at, at, QPoint(), QPoint(0, -120), *none, False))
+    assert pd.read_csv(results / "verdicts.csv")["verdict"].tolist() == ["no lesion"]

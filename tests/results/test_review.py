@@ -4,9 +4,10 @@ import pandas as pd
 import pytest
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.exports.verdicts import incidence_table
+from napari_slide2pixel.exports.verdicts import incidence_table, training_manifest
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.review import Review, Verdict
+from napari_slide2pixel.study.saved import SavedStudy
 
 
 def reopened(results):
@@ -67,6 +68,8 @@ def test_a_table_that_is_not_understood_is_left_alone(results):
     assert "verdict in row 2" in review.fault
     assert (results / "verdicts.csv").read_text() == typed
     assert verdicts(results) == {"00002": "lesion"}
+    with pytest.raises(s2p.Slide2PixelError, match="row 2"):
+        s2p.export_results(results, results / "out")
 
 
 def test_a_dismissed_tile_lowers_the_slide_and_the_models_score_is_kept(results):
@@ -101,3 +104,32 @@ def test_incidence_counts_each_animal_by_its_worst_slide(results):
         1,
         0,
     ]
+
+
+def test_a_note_leaves_another_readers_verdict_and_note_alone(results):
+    review = reopened(results)
+    review.verdicts.add(Verdict(slide="00001", verdict="lesion", note="zone 3", reader="A"))
+    review.verdicts.add(Verdict(slide="00001", verdict="", note="a fold?", reader="B"))
+    (slide,) = (s for s in review.slides() if s.verdict)
+    assert (slide.verdict.reader, slide.note) == ("A", "zone 3; a fold?")
+    assert not any(s.verdict for s in review.slides("B"))
+
+
+def test_a_typed_row_counts_wherever_it_stands_until_a_later_verdict(results):
+    review, path = reopened(results), results / "verdicts.csv"
+    review.verdicts.add(Verdict(slide="00001", verdict="unsure"))
+    header, row = path.read_text().splitlines()
+    path.write_text(typed := f"{header}\n00001,Lesion.\n{row}\n")
+    assert verdicts(results) == {"00001": "lesion"}
+    review.verdicts.add(Verdict(slide="00001", verdict="no lesion"))
+    path.write_text(typed)
+    assert verdicts(results) == {"00001": "no lesion"}
+
+
+def test_a_verdict_on_an_earlier_scan_is_marked_and_labels_nothing(results):
+    study = SavedStudy(results)
+    study.review.verdicts.add(Verdict(slide="00001", verdict="lesion", content_hash="another"))
+    assert [s.verdict_text for s in study.review.slides() if s.verdict] == [
+        "lesion, ON AN EARLIER SCAN"
+    ]
+    assert not training_manifest(study.review, study.places)["label"].any()

@@ -82,3 +82,11 @@ def test_a_trained_segmenter_outlines_an_unseen_lesion(run, segmenter_folder, sl
     truth = Annotations([Region(making.FOCUS)]).mask(*whole)
     assert metrics.f1_score(predicted.ravel(), saved.ravel()) > 0.97
     assert metrics.f1_score(truth.ravel(), predicted.ravel()) > 0.6
+
+
+def test_the_core_of_a_lesion_inside_a_healthy_outline_is_lesion():
+    areas = [
+        Region(shapely.box(0, 0, 9, 9), "Necrosis"),
+        Region(shapely.box(0, 0, 99, 99), "Normal"),
+    ]
+    assert labels_in(Annotations(areas), Tile(4, 4, 4), 4, ["healthy", "Necrosis"]).all()

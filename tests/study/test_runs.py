@@ -172,3 +172,21 @@ def test_a_slide_unlike_the_training_slides_is_flagged(slide_path, model, scored
     table = s2p.score_study([slide_path, odd], model, tmp_path / "out").set_index("slide")
     assert table["unfamiliar"].to_dict() == {"unseen": False, "odd": True}
     assert "Unlike the training slides" in table["message"]["odd"]
+
+
+def test_a_slide_scored_by_itself_keeps_its_row(manifest, model, results, scored):
+    notices = []
+    s2p.score_study(manifest.parent / "slides/00007.tif", model, results, notify=notices.append)
+    assert ranking(results) == ranking(scored)
+    assert "also holds 39 slides" in notices[0]
+
+
+def test_another_slide_does_not_take_an_absent_ones_name(model, tmp_path):
+    paths = [
+        making.write_slide(tmp_path / f"a/{n}.tif", making.liver(256, 128, seed=n)) for n in (1, 2)
+    ]
+    s2p.score_study(paths, model, tmp_path / "out")
+    paths[0].unlink()
+    s2p.score_study(paths, model, tmp_path / "out")
+    other = making.write_slide(tmp_path / "b/1.tif", making.liver(256, 128, seed=3))
+    assert set(s2p.score_study(other, model, tmp_path / "out")["slide"]) == {"1", "2", "b/1"}

@@ -65,5 +65,7 @@ def evaluate(
     fate = "INCLUDED" if include_trained else "left out"
     say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")
     say(f"{len(summary.slides)} slides; {len(summary.trained_on)} that were trained on are {fate}.")
+    if count := len(summary.without_truth):
+        say(f"{count} slides have no outline of the class and no label of 0, so no agreement.")
     say(f"The figures are in {report_evaluation(out, summary, loaded.card)}")
     end_with_faults("NOT EVALUATED", summary.faults)

@@ -50,6 +50,7 @@ def score(
             progress=progress,
             notify=tell,
         )
+        loaded.encoder.rest()
         report = report_study(out, leading=leading, progress=progress)
     print_ranking(ranking)
     say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE} and {report}")

@@ -111,11 +111,11 @@ class Experiments:
 
     def _sampled(self, grid: list[Tile], count: int) -> list[Tile]:
         rng, kept = np.random.default_rng(self._seed), defaultdict(list)
+        reference = self._reference
+        marked = [] if reference.is_predicted else reference.annotations.regions
+        lesion = Annotations(each for each in marked if each.class_name in reference.classes)
         for tile in (grid[row] for row in rng.permutation(len(grid))):
-            is_marked = not self._reference.is_predicted and self._reference.annotations.covers(
-                tile.box
-            )
-            kept[is_marked].append(tile)
+            kept[lesion.covers(tile.box)].append(tile)
         return sorted(kept[True][:count] + kept[False][:count], key=_reading_order)
 
     def _logits(self, tiles: list[Tile]) -> dict[Tile, float]:
@@ -144,8 +144,8 @@ class Experiments:
 
     def _compare(self, explanation: Explanation, *, keep: bool) -> None:
         tile, reference = explanation.tile, self._reference
-        if (truth := self._truth(tile)) is None:
-            return
+        truth = self._truth(tile)
+        assert truth is not None
         for kind in explanation.maps:
             for threshold in THRESHOLDS:
                 row = agreement_row(explanation, truth, kind, threshold)

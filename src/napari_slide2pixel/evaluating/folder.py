@@ -60,6 +60,10 @@ def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
 
 
+def has_truth(folder: Path) -> bool:
+    return bool(pd.read_csv(folder / "tiles.csv", nrows=1)["lesion_area"].count())
+
+
 def join_tables(out: Path, folders: Sequence[Path]) -> None:
     for kind in TABLES:
         parts = [path for folder in folders if (path := folder / f"{kind}.csv").exists()]

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 from scipy.stats import rankdata
+from sklearn.metrics import roc_auc_score
 
 from napari_slide2pixel.explaining.agreement import METRICS
 from napari_slide2pixel.metrics.counts import auc_from_histograms, interval, ratio, resampled
@@ -47,6 +48,8 @@ class Summary(BaseModel, frozen=True):
     trained_on: list[str]
     """Slides of which a model had seen the study, or the slide itself."""
     trained_on_included: bool
+    without_truth: list[str]
+    """Slides with no outline of the class and no label of 0. They count only for stability."""
     faults: dict[str, str]
     tile_auc: Mean
     views: dict[str, list[Estimate]]
@@ -110,8 +113,9 @@ def summarise(
 
 
 def _sums(table: pd.DataFrame, view: _View) -> pd.DataFrame:
-    keys = ["map", *["threshold"] * ("threshold" in table), *["at"] * bool(view.at)]
-    long = table.assign(at=view.at(table) if view.at else 0).melt(keys, view.metrics, "metric")
+    table = table.assign(at=view.at(table)) if view.at else table
+    keys = [key for key in ("map", "threshold", "at") if key in table]
+    long = table.melt(keys, view.metrics, "metric")
     if view.undefined_as_zero:  # the paper's way with tiles that have no predicted lesion
         long = long.fillna({"value": 0})
     return long.dropna().groupby(["metric", *keys])["value"].agg(["sum", "count"])
@@ -139,7 +143,7 @@ def _tile_auc(slides: list[np.ndarray], seed: int) -> Mean:
     positive, ranks = areas > 0, rankdata(logits)
     if positive.all() or not positive.any():
         return Mean(mean=None, low=None, high=None, count=len(logits), slides=len(slides))
-    auc = (ranks[positive].mean() - (positive.sum() + 1) / 2) / (~positive).sum()
+    auc = roc_auc_score(positive, logits)
     counts = np.zeros((2, len(slides), _AUC_BINS))
     owners = np.repeat(range(len(slides)), list(map(len, slides)))
     np.add.at(

@@ -11,8 +11,8 @@ from torch import nn
 
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.encoder import Encoder
+from napari_slide2pixel.networks.folding import SHIFT
 from napari_slide2pixel.networks.head import lesion_logit
-from napari_slide2pixel.networks.layers import SHIFT
 from napari_slide2pixel.networks.torch_engine import full_precision
 
 

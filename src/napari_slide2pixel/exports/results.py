@@ -7,9 +7,9 @@ from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRE
 from napari_slide2pixel.explaining.store import load_explanations
 from napari_slide2pixel.exports.ome_zarr import write_attribution
 from napari_slide2pixel.exports.qupath import mask_regions, tile_regions, write_for_qupath
-from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, incidence_table, training_manifest
+from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
-from napari_slide2pixel.storage import StrPath, require_free, write_table
+from napari_slide2pixel.storage import StrPath, require_free
 from napari_slide2pixel.study.saved import SavedStudy
 
 
@@ -27,10 +27,9 @@ def export_results(
     study, out = SavedStudy(results), Path(out)
     require_free(out, overwrite)
     written = []
-    if study.review.verdicts.entries:
+    if study.review.verdicts.entries or study.review.misread:
         written += [out / name for name in VERDICT_TABLES]
-        write_table(written[0], incidence_table(study.review))
-        write_table(written[1], training_manifest(study.review, study.places))
+        export_verdicts(study.review, study.places, *written)
     records = [record for record in study.results.ranked() if record.logit is not None]
     if not records:
         raise Slide2PixelError(f"No slide in {study.results.path} was scored.")

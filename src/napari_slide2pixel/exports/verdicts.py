@@ -1,16 +1,27 @@
 """A reader's verdicts as an incidence table, and as a manifest for the next training."""
 
+import os
 from collections import Counter
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.results.places import Places, annotations_beside
 from napari_slide2pixel.results.review import GRADES, Review, Verdict
 from napari_slide2pixel.results.trend import cohorts_of
+from napari_slide2pixel.storage import write_table
 
 VERDICT_TABLES = ("incidence.csv", "verdicts-manifest.csv")
 _LABELS = {"lesion": "1", "no lesion": "0"}
+
+
+def export_verdicts(review: Review, places: Places, incidence: Path, manifest: Path) -> None:
+    if review.misread:
+        raise Slide2PixelError(review.misread)
+    write_table(incidence, incidence_table(review))
+    write_table(manifest, training_manifest(review, places))
 
 
 def incidence_table(review: Review) -> pd.DataFrame:
@@ -45,14 +56,17 @@ def incidence_table(review: Review) -> pd.DataFrame:
 
 
 def training_manifest(review: Review, places: Places) -> pd.DataFrame:
-    """Label the slides by their verdicts alone. Unsure and unread ones are left unlabelled."""
+    """Label the slides by their verdicts alone. Unsure, unread and rescanned ones get none."""
     rows = []
     for slide in sorted(review.slides(), key=lambda slide: slide.record.name):
         record, verdict = slide.record, slide.verdict
-        path = next(places.find(record), Path(record.path))
+        path, label = Path(record.path), _LABELS.get(verdict.verdict, "") if verdict else ""
+        if not os.path.exists(path):  # noqa: PTH110, of any system
+            with suppress(Slide2PixelError):
+                path = places.open(record).path
         own = {
             "slide": str(path),
-            "label": _LABELS.get(verdict.verdict, "") if verdict else "",
+            "label": "" if slide.is_outdated else label,
             "grade": verdict.grade if verdict else "",
             "annotations": str(annotations_beside(path, record) or ""),
             "mpp": repr(record.mpp) if record.mpp else record.cell("mpp"),

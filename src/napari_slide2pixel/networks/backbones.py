@@ -35,21 +35,18 @@ def empty_network(architecture: str, classes: int = 0) -> nn.Module:
 def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
     """Loading is strict, so that no weight can stay untrained."""
     network = empty_network(architecture, classes)
-    named = getattr(network, "pretrained_cfg", {}).get("classifier", "fc")
-    unused = (
-        ()
-        if classes
-        else tuple(f"{each}." for each in ([named] if isinstance(named, str) else named))
-    )
     try:
-        network.load_state_dict(
-            {k: v for k, v in load_file(path).items() if not k.startswith(unused)}
-        )
-    except (SafetensorError, RuntimeError) as error:
+        missing, unused = network.load_state_dict(load_file(path), strict=False)
+    except SafetensorError as error:
+        raise Slide2PixelError(f"{path} is damaged, or is not in safetensors format.") from error
+    except RuntimeError as error:
+        raise Slide2PixelError(f"{path} does not hold a {architecture}: sizes differ.") from error
+    # Without classes the classifier has been taken off, and its weights are left over.
+    spare = () if classes else ("fc", "head", "classif", "last_linear")
+    if wrong := missing + [key for key in unused if not key.startswith(spare)]:
         raise Slide2PixelError(
-            f"{path} is damaged, or does not hold a {architecture} in safetensors format. "
-            "Download it again."
-        ) from error
+            f"{path} does not hold a {architecture} as timm has it: see {wrong[0]}."
+        )
     return network.eval().requires_grad_(False)
 
 

@@ -61,6 +61,7 @@ class Performance(BaseModel, frozen=True):
 class ModelCard(BaseModel, frozen=True):
     format_version: Literal[1] = 1
     lesion: str
+    positive_label: str | None = None
     synthetic: bool = False
     encoder: EncoderCard
     head: Literal["mlp", "linear", "its own"]

@@ -1,12 +1,15 @@
 """Other people's tile classifiers, as an encoder and a head."""
 
 import copy
+from contextlib import suppress
 
 import torch
 from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.layers import anatomy_of, probe_batch
+
+_RESHAPING = ("View", "Reshape", "Squeeze", "Select", "Slice", "Mean")
 
 
 class OneAgainstTheRest(nn.Module):
@@ -30,23 +33,28 @@ def split_classifier(classifier: nn.Module, side: int, index: int) -> tuple[nn.M
     classes = anatomy_of(network, side).outputs
     if not -classes <= index < classes:
         raise Slide2PixelError(f"There is no class {index}: the network has {classes} outputs.")
-    choice, seen = OneAgainstTheRest(index % classes), list[tuple[nn.Module, torch.Tensor]]()
-    hooks = [
-        layer.register_forward_hook(lambda layer, _, output: seen.append((layer, output.clone())))
-        for layer in network.modules()
-        if isinstance(layer, nn.Linear | nn.Conv2d) and len(layer.weight) == classes
-    ]
-    outputs = network(probe_batch(side)).ravel()
-    for hook in hooks:
-        hook.remove()
-    if not seen or seen[-1][1].numel() != classes:
-        return network, choice
-    last, logits = seen[-1][0], seen[-1][1].ravel()
-    if any(torch.allclose(outputs, squashed) for squashed in (logits.softmax(0), logits.sigmoid())):
+    choice, batch = OneAgainstTheRest(index % classes), probe_batch(side)
+    outputs = _logits(network, batch)
+    for name, layer in reversed(list(network.named_modules())):
+        if isinstance(layer, nn.Linear) and layer.out_features == classes:
+            network.set_submodule(name, nn.Identity())
+            with suppress(RuntimeError, IndexError):
+                if torch.allclose(layer(network(batch)).ravel(), outputs):
+                    return network, nn.Sequential(layer, choice)
+            network.set_submodule(name, layer)
+    return network, choice
+
+
+def _logits(network: nn.Module, batch: torch.Tensor) -> torch.Tensor:
+    """Return the outputs, after checking that they are logits which can be explained."""
+    with torch.enable_grad():
+        outputs: torch.Tensor = network(batch.clone().requires_grad_().clone())
+    if (step := outputs.grad_fn) is None:
+        raise Slide2PixelError("No gradient passes through the network. Remove no_grad or detach.")
+    while step.name().startswith(_RESHAPING) and (earlier := step.next_functions[0][0]):
+        step = earlier
+    if step.name().startswith(("Softmax", "Sigmoid")):
         raise Slide2PixelError("The network gives probabilities. Take its softmax or sigmoid off.")
-    if not (isinstance(last, nn.Linear) and torch.equal(outputs, logits)):
-        return network, choice
-    network.set_submodule(
-        next(n for n, layer in network.named_modules() if layer is last), nn.Identity()
-    )
-    return network, nn.Sequential(last, choice)
+    if not torch.allclose(network(batch), outputs, atol=1e-5):
+        raise Slide2PixelError("The network gives other outputs each time. Is a dropout left on?")
+    return outputs.detach().ravel()

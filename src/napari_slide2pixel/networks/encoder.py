@@ -16,8 +16,9 @@ from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.networks import int8
 from napari_slide2pixel.networks.backbones import load_network, normalised
 from napari_slide2pixel.networks.card import Calibration, EncoderCard
-from napari_slide2pixel.networks.engine import Engine
-from napari_slide2pixel.networks.layers import Anatomy, anatomy_of, folded_copy
+from napari_slide2pixel.networks.engine import Engine, give_memory_back
+from napari_slide2pixel.networks.folding import folded_copy
+from napari_slide2pixel.networks.layers import Anatomy, anatomy_of
 from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
 from napari_slide2pixel.networks.onnx_export import exported
 from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
@@ -31,7 +32,10 @@ Made = TypeVar("Made")
 
 
 class Encoder:
-    """Loads nothing until it is used: scoring from cached features needs no network."""
+    """Loads nothing until it is used: scoring from cached features needs no network.
+
+    `build` gives a network of its own each time.
+    """
 
     def __init__(
         self,
@@ -85,6 +89,13 @@ class Encoder:
     def half(self) -> Engine:
         return TorchEngine(self.folded(), self.normalise, self.device, torch.float16)
 
+    def rest(self) -> None:
+        """Drop the engines, which are made again when needed."""
+        vars(self).pop("exact", None)
+        vars(self).pop("half", None)
+        self._screen = None
+        give_memory_back()
+
     def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
         return int8.calibrate(self._graph, tiles) if self._graph else None
 
@@ -96,7 +107,7 @@ class Encoder:
             return None
 
         def build() -> bytes:
-            return int8.quantised(graph, self.side, calibration)
+            return int8.quantised(graph, calibration)
 
         key = (_GRAPH_RECIPE, graph.stem, calibration)
         engine = _or_none(lambda: OnnxEngine(cached_graph(key, build) if keep else build()))
@@ -109,7 +120,7 @@ class Encoder:
             return None
         key = (_GRAPH_RECIPE, self.card.key, self.side)
         return _or_none(
-            lambda: cached_graph(key, lambda: exported(self.network, self.normalise, self.side))
+            lambda: cached_graph(key, lambda: exported(self._build(), self.normalise, self.side))
         )
 
 

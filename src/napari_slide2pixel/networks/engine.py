@@ -1,5 +1,8 @@
 """What turns tiles into features."""
 
+import ctypes
+import gc
+import platform
 from collections.abc import Sequence
 from typing import Protocol
 
@@ -22,6 +25,13 @@ class Engine(Protocol):
     workers: int
 
     def features(self, tiles: Sequence[Pixels]) -> Features: ...
+
+
+def give_memory_back() -> None:
+    """After one large step and before another. glibc keeps what threads have freed."""
+    gc.collect()
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
 
 
 def available_cores() -> int:

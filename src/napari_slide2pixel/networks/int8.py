@@ -1,6 +1,5 @@
 """The encoder in 8-bit integers, for screening."""
 
-import tempfile
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -38,41 +37,33 @@ def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration | None:
     return dict(zip(tensors, ranges, strict=True))
 
 
-def quantised(graph: Path, side: int, calibration: Calibration) -> bytes:
+def quantised(graph: Path, calibration: Calibration) -> bytes:
     """Raise KeyError if the calibration is of another graph."""
-    from onnxruntime import quantization
-
-    class OneTile(quantization.CalibrationDataReader):  # type: ignore[misc]
-        """The quantiser insists on data, though every range is given."""
-
-        def __init__(self) -> None:
-            self._tiles = [{INPUT: np.zeros((1, side, side, 3), np.uint8)}]
-
-        def get_next(self) -> dict[str, Pixels] | None:
-            return self._tiles.pop() if self._tiles else None
+    from onnxruntime.quantization import CalibrationMethod, QDQQuantizer, QuantType
+    from onnxruntime.quantization.calibrate import TensorsData
 
     model = onnx.load(graph)
     tensors = _activations(model)
     if tensors.keys() != calibration.keys():
         raise KeyError("the calibration is of another graph")
     ranges = {
-        name: [dict(zip(("rmin", "rmax"), np.array(calibration[role], np.float32), strict=True))]
-        for role, name in tensors.items()
+        name: tuple(np.array(calibration[role], np.float32)) for role, name in tensors.items()
     }
-    # The exporter has done the pre-processing that the quantiser would ask for.
-    model.metadata_props.add(key="onnx.quant.pre_process", value="onnxruntime.quant")
-    with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "int8.onnx")
-        quantization.quantize_static(
-            model,
-            out,
-            OneTile(),
-            op_types_to_quantize=_QUANTISED,
-            per_channel=True,
-            activation_type=quantization.QuantType.QUInt8,
-            extra_options={"TensorQuantOverrides": ranges},
-        )
-        return out.read_bytes()
+    ranges |= {n.input[0]: ranges[n.output[0]] for n in model.graph.node if n.op_type == "Relu"}
+    quantiser = QDQQuantizer(
+        model,
+        per_channel=True,
+        reduce_range=False,
+        weight_qType=QuantType.QInt8,
+        activation_qType=QuantType.QUInt8,
+        tensors_range=TensorsData(CalibrationMethod.MinMax, ranges),
+        nodes_to_quantize=[],
+        nodes_to_exclude=[],
+        op_types_to_quantize=_QUANTISED,
+        extra_options={},
+    )
+    serialised: bytes = quantiser.quantize_model().SerializeToString()
+    return serialised
 
 
 def _is_plain(node: onnx.NodeProto) -> bool:

@@ -4,8 +4,9 @@ import hashlib
 import shutil
 import threading
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import torch
@@ -118,6 +119,8 @@ def wrap_model(
 ) -> Model:
     """Return a model from a CNN that takes normalised tiles and gives logits. The CNN is copied."""
     name = type(classifier).__name__
+    if not isinstance(classifier, nn.Module) or isinstance(classifier, torch.jit.ScriptModule):
+        raise Slide2PixelError(f"Give a plain torch module. A {name} has no layers to look into.")
     require_convolutional(classifier, name)
     network, head = split_classifier(classifier, tile_size, class_index)
     state = {
@@ -148,7 +151,10 @@ def wrap_model(
         fault = error.errors()[0]
         raise Slide2PixelError(f"{fault['loc'][0]}: {fault['msg']}.") from error
     return Model(
-        Path(f"{name}, wrapped in Python"), card, Encoder(encoder, tile_size, lambda: network), head
+        Path(f"{name}, wrapped in Python"),
+        card,
+        Encoder(encoder, tile_size, partial(deepcopy, network)),
+        head,
     )
 
 
@@ -159,4 +165,6 @@ def _zoo_model(folder: Path, card: ModelCard) -> Model:
     network, head = split_classifier(
         classifier, card.tile_size, config.class_names.index(card.lesion)
     )
-    return Model(folder, card, Encoder(card.encoder, card.tile_size, lambda: network), head)
+    return Model(
+        folder, card, Encoder(card.encoder, card.tile_size, partial(deepcopy, network)), head
+    )

@@ -12,7 +12,7 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.engine import Features, available_cores
+from napari_slide2pixel.networks.engine import Features, available_cores, give_memory_back
 from napari_slide2pixel.storage import cache_folder, digest, file_digest, write_bytes
 
 INPUT = "tile"
@@ -69,4 +69,6 @@ def cached_graph(key: object, build: Callable[[], bytes]) -> Path:
     graph = build()
     path = folder / f"{hashlib.sha256(graph).hexdigest()[:24]}.onnx"
     write_bytes(path, graph)
+    del graph
+    give_memory_back()
     return path

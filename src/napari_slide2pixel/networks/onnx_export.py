@@ -1,6 +1,5 @@
 """From the torch encoder to an ONNX graph that takes one uint8 tile."""
 
-import copy
 import logging
 import warnings
 
@@ -23,9 +22,11 @@ class _FromPixels(nn.Module):
 
 
 def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
-    """Raise ValueError unless the graph gives torch's own features."""
-    # A copy, as exporting swaps its weights for a while.
-    module = _FromPixels(copy.deepcopy(network), normalise).eval()
+    """Raise ValueError unless the graph gives torch's own features.
+
+    No other thread may use the network: exporting swaps its weights for a while.
+    """
+    module = _FromPixels(network, normalise).eval()
     tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     batch = torch.from_numpy(tile[None])
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)

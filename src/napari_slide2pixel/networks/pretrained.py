@@ -18,11 +18,9 @@ from napari_slide2pixel.networks.layers import anatomy_of, require_convolutional
 from napari_slide2pixel.networks.weights import (
     CONFIG_FILE,
     DEFAULT_ENCODER,
-    WEIGHTS_FILE,
     hub_file,
-    hub_weights,
     is_hub_name,
-    local_weights,
+    weights_from,
 )
 from napari_slide2pixel.storage import StrPath, read_record
 
@@ -64,11 +62,7 @@ def pretrained_encoder(source: StrPath, side: int, layers: Sequence[str] = ()) -
             f"{name} changes its architecture ({min(changes)}), which is not supported."
         )
     anatomy, scale = anatomy_of(network, side, layers), config.pretrained_cfg or config
-    weights = (
-        hub_weights(name, _ADVICE)
-        if on_hub
-        else local_weights(path if path.is_file() else path / WEIGHTS_FILE)
-    )
+    weights = weights_from(source, _ADVICE)
     card = EncoderCard(
         architecture=config.architecture,
         source=name if on_hub else path.absolute().name,

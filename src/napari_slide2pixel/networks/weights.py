@@ -25,6 +25,14 @@ def is_hub_name(source: StrPath) -> bool:
     return bool(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name)) and not Path(name).parent.exists()
 
 
+def weights_from(source: StrPath, offline_advice: str) -> Weights:
+    """Take a hub name, a folder or a file."""
+    path = Path(source)
+    if is_hub_name(source):
+        return hub_weights(path.as_posix(), offline_advice)
+    return local_weights(path / WEIGHTS_FILE if path.is_dir() else path)
+
+
 def local_weights(path: Path) -> Weights:
     if not path.is_file():
         raise Slide2PixelError(f"The weights file {path} does not exist.")

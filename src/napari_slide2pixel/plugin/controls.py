@@ -144,8 +144,13 @@ def form(*fields: Widget) -> Container[Widget]:
     container.margins = (0, 0, 0, 0)
     container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
     for box in container.native.findChildren(QComboBox):  # a long name must not widen the dock
+        box.wheelEvent = _pass_on  # scrolling the panel must not change a choice, or a verdict
         box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
     return container
+
+
+def _pass_on(event: Any) -> None:
+    event.ignore()
 
 
 def offer(box: ComboBox, choices: Sequence[tuple[str, Any]], value: Any) -> None:

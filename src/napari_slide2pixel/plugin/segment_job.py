@@ -70,7 +70,6 @@ class SegmentJob(JobBar):
             if (layer := view.overlays.get(PREDICTION)) is not None:
                 layer.name = f"{slide.name} {PREDICTION}"
 
-        view.remove(PREDICTION)
         self._running_on, self._painted = (view, made, small), -1
         self.start(work, end, view=view)
 
@@ -79,6 +78,8 @@ class SegmentJob(JobBar):
             return
         view, made, small = self._running_on
         if made and len(small) != self._painted and not view.is_closed:
+            if self._painted < 0:  # only now is there something to replace an earlier one with
+                view.remove(PREDICTION)
             self._painted, is_new = len(small), PREDICTION not in view.overlays
             view.show(PREDICTION, _layer_data(made[0], small.copy()), made[0].size / made[0].side)
             if is_new:  # what is not yet segmented would pass for healthy

@@ -51,6 +51,7 @@ class Session(QObject):
         self.model_class: str | None = None
         self.navigation = Navigation(self)
         self._switching = False
+        self._undone = weakref.WeakKeyDictionary[Layer, int]()
         viewer.layers.events.inserted.connect(self._on_inserted)
         viewer.layers.events.removed.connect(self._on_removed)
         for layer in list(viewer.layers):
@@ -104,14 +105,13 @@ class Session(QObject):
                 (view.show_mask if same_kind else view.show_explanations)(kind, threshold)
         self.changed.emit()
 
-    def shapes_layers(self) -> list[Shapes]:
-        """Return the Shapes layers, but for those that belong to another slide."""
+    def layers_here(self) -> list[Layer]:
+        """Return the layers, but for those that were loaded or drawn for another slide."""
         here = self.current.slide.path if self.current else None
-        return [
-            layer
-            for layer in self.viewer.layers
-            if isinstance(layer, Shapes) and layer.metadata.get(_BOUND_KEY, here) == here
-        ]
+        return [each for each in self.viewer.layers if each.metadata.get(_BOUND_KEY, here) == here]
+
+    def shapes_layers(self) -> list[Shapes]:
+        return [layer for layer in self.layers_here() if isinstance(layer, Shapes)]
 
     def loaded_shapes(self) -> list[Shapes]:
         return [layer for layer in self.shapes_layers() if SOURCE_KEY in layer.metadata]
@@ -155,10 +155,23 @@ class Session(QObject):
         elif isinstance(layer, Shapes):
             self._adopt_shapes(layer)
         elif isinstance(layer, Labels) and VIEW_KEY not in layer.metadata:
-            events = layer.events
-            for edit in (events.paint, events.data, events.scale, events.translate, events.affine):
-                edit.connect(self._on_truth_edited)
-            self.changed.emit()
+            self._adopt_labels(layer)
+
+    def _adopt_labels(self, layer: Labels) -> None:
+        events = layer.events
+        for edit in (events.paint, events.data, events.scale, events.translate, events.affine):
+            edit.connect(self._on_truth_edited)
+        events.set_data.connect(self._on_redrawn)
+        if self.current:
+            layer.metadata.setdefault(_BOUND_KEY, self.current.slide.path)
+        self.changed.emit()
+
+    def _on_redrawn(self, event: Any) -> None:
+        """Undo has no event of its own, and only napari's history shows that it happened."""
+        undone = len(getattr(event.source, "_redo_history", ()))
+        if undone != self._undone.get(event.source, 0):
+            self._undone[event.source] = undone
+            self.truth_edited.emit()
 
     def _adopt_slide(self, layer: Layer) -> None:
         view = SlideView(self.viewer.layers, layer)

@@ -61,7 +61,7 @@ class StudyRun(QWidget):
 
     def prepare(self, source: Path) -> None:
         self.source_edit.value = str(source)
-        self.out_edit.value = source.with_name(f"{source.stem or 'study'}-results")
+        self.out_edit.value = source.parent / f"{source.stem or 'study'}-results"
         self._setup.show()
 
     def start(self) -> None:
@@ -86,6 +86,7 @@ class StudyRun(QWidget):
                 notify=notices.append,
                 on_change=changes.append,
             )
+            model.encoder.rest()
             report_study(out, progress=progress)
 
         def end(*, finished: bool) -> None:

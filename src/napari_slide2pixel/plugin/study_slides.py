@@ -107,7 +107,10 @@ class StudySlides(JobBar):
         layer = viewer.add_layer(Layer.create(*slide_layer_data(saved.slide)))
         self.view, self._saved = self._session.current, saved
         viewer.fit_to_view(layers=[layer])
-        if not hidden:
+        if hidden:  # outlines that were edited earlier
+            for shapes in self._session.loaded_shapes():
+                shapes.visible = False
+        else:
             self.reveal()
         self.message.say(saved.fault, alarm=True)
         self.shown.emit()

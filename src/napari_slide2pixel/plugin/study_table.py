@@ -79,7 +79,7 @@ class Slides(QAbstractTableModel):
         if column == SCORE:
             own = f"\n({slide.model_score:.2f})" if slide.model_score != record.score else ""
             return f"{record.score:.2f}{own}"
-        verdict = str(slide.verdict or "").replace(", ", "\n")
+        verdict = slide.verdict_text.replace(", ", "\n")
         if column == SHARE:
             return _percent(record.share_above_half)
         return str({RANK: slide.rank, DOSE: record.cell("dose"), VERDICT: verdict}[column] or "")

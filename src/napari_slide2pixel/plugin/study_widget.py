@@ -11,7 +11,7 @@ from qtpy.QtGui import QDesktopServices, QKeySequence, QShortcut
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, incidence_table, training_manifest
+from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.networks.sources import is_zoo_model
 from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_folder, button, stack, unused
 from napari_slide2pixel.plugin.dose_panel import DosePanel
@@ -25,7 +25,6 @@ from napari_slide2pixel.plugin.verdict_panel import VerdictPanel
 from napari_slide2pixel.reports.study import report_study
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.review import Verdict
-from napari_slide2pixel.storage import write_table
 from napari_slide2pixel.study.saved import SavedStudy
 
 
@@ -127,6 +126,7 @@ class StudyWidget(Panel):
             record = self.study.results.records[slide.record.name]
             self.slides.open(self.study, record, hidden=self.table.slides.is_hidden(slide))
             self._show_doses(record.name)
+            QTimer.singleShot(0, self._reread)
             self._refresh()
 
     def _filter(self, text: str) -> None:
@@ -143,6 +143,7 @@ class StudyWidget(Panel):
     def _set_reader(self) -> None:
         if self.blind_box.isChecked():
             self._set_blind(True)
+        self._refresh()
 
     def _record(self, verdict: Verdict) -> None:
         if self.study:
@@ -163,6 +164,7 @@ class StudyWidget(Panel):
 
     def _report(self) -> None:
         if study := self.study:
+            self._reread()
             self.job.start(
                 lambda progress: report_study(study, progress=progress),
                 _open_in_browser,
@@ -172,10 +174,19 @@ class StudyWidget(Panel):
         study = self.study
         if study and (folder := ask_for_folder(self, "Save the tables in", study.results.path)):
             incidence, manifest = (unused(folder / name) for name in VERDICT_TABLES)
-            with self._faults_shown():
-                write_table(incidence, incidence_table(study.review))
-                write_table(manifest, training_manifest(study.review, study.places))
-                self.job.message.say(f"Saved {incidence.name} and {manifest.name} in {folder}")
+            self._reread()
+            self.job.start(
+                lambda progress: export_verdicts(study.review, study.places, incidence, manifest),
+                lambda _: self.job.message.say(f"Saved {incidence} and {manifest.name}"),
+            )
+
+    def _reread(self) -> None:
+        """A spreadsheet, or another reader, may have changed the verdicts."""
+        if review := self.study and self.study.review:
+            before = (review.verdicts.entries, review.fault)
+            review.refresh()
+            if before != (review.verdicts.entries, review.fault):
+                self._reload()
 
     @contextmanager
     def _faults_shown(self) -> Iterator[None]:
@@ -217,8 +228,9 @@ class StudyWidget(Panel):
         self.dismiss_button.setEnabled(bool(tile and self.verdict.reader))
         is_gone = bool(result and tile in result.dismissed)
         self.dismiss_button.setText("Restore tile" if is_gone else "Dismiss tile")
-        self.report_button.setEnabled(not self.blind_box.isChecked())
-        self.export_button.setEnabled(bool(self.study and self.study.review.verdicts.entries))
+        may_see_all = self.study is not None and not self.blind_box.isChecked()
+        self.report_button.setEnabled(may_see_all)
+        self.export_button.setEnabled(may_see_all and any(s.verdict for s in self.table.slides.all))
 
 
 def _on_key(action: Callable[[], None], viewer: Viewer) -> None:

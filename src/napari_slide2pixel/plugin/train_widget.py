@@ -92,7 +92,7 @@ class TrainWidget(Panel):
     def choose(self, source: Path) -> None:
         def show(entries: list[Entry]) -> None:
             self._source, self._listed = source, entries if source.is_dir() else []
-            self.out_edit.value = unused(source.with_name("model"))
+            self.out_edit.value = unused(source.parent / "model")
             self.ticks.clear()
             for entry in self._listed:
                 item = QListWidgetItem(str(entry.path.relative_to(source.resolve())))

@@ -50,18 +50,15 @@ class PaintedLabels(Truth):
 
 def truth_layers(session: Session) -> list[Layer]:
     """Return the layers that can be compared with, but for those of other slides."""
-    shapes, view = session.shapes_layers(), session.current
 
     def serves(layer: Layer) -> bool:
-        if isinstance(layer, Shapes):
-            return layer in shapes and REGION_KEY not in layer.metadata
         if SEGMENTATION_KEY in layer.metadata:
-            return bool(view and view.owns(layer))
-        is_others = any(other.owns(layer) for other in session.views if other is not view)
-        is_own_output = VIEW_KEY in layer.metadata
-        return isinstance(layer, Labels) and layer.ndim == 2 and not (is_others or is_own_output)
+            return bool(session.current and session.current.owns(layer))
+        is_flat_labels = isinstance(layer, Labels) and layer.ndim == 2
+        is_ours = REGION_KEY in layer.metadata or VIEW_KEY in layer.metadata
+        return (is_flat_labels or isinstance(layer, Shapes)) and not is_ours
 
-    return list(filter(serves, session.viewer.layers))
+    return list(filter(serves, session.layers_here()))
 
 
 def truth_of(layer: Layer, view: SlideView) -> Truth:

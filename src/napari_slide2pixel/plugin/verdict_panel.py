@@ -9,6 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_slide2pixel.plugin.controls import Text, button, form, offer, stack
 from napari_slide2pixel.plugin.preferences import remember, remembered
 from napari_slide2pixel.results.review import GRADES, Finding, ReviewedSlide, Verdict
+from napari_slide2pixel.tables import folded
 
 _TOOLTIPS: dict[Finding, str] = {
     "lesion": "You see the model's lesion on this slide.",
@@ -57,7 +58,7 @@ class VerdictPanel(QWidget):
             self.save_note()
         self._slide, self._blind = slide, blind
         if is_other or not self.note_edit.native.isModified():
-            self.note_edit.native.setText(slide.note if slide else "")
+            self.note_edit.native.setText(slide.notes.get(folded(self.reader), "") if slide else "")
         verdict = slide.verdict if slide else None
         grade = verdict.grade if verdict else ""
         offer(self.grade_box, [(each, each) for each in dict.fromkeys(["", *GRADES, grade])], grade)
@@ -67,7 +68,7 @@ class VerdictPanel(QWidget):
 
     def save_note(self) -> None:
         if self._slide and self.note_edit.native.isModified():
-            self._record(self._slide.verdict.verdict if self._slide.verdict else "")
+            self._record("")
 
     def _show_buttons(self) -> None:
         verdict, ready = self._slide and self._slide.verdict, bool(self._slide and self.reader)
@@ -80,9 +81,10 @@ class VerdictPanel(QWidget):
         elif not self.reader:
             self.signature.say("Type your name to record a verdict.")
         else:
-            self.signature.say(
-                f"Saved: {verdict}. {verdict.reader}, {verdict.time[:16]}" if verdict else ""
-            )
+            own, text = folded(self.reader), self._slide.verdict_text
+            lines = [f"Saved: {text}. {verdict.reader}, {verdict.time[:16]}"] if verdict else []
+            lines += [f"{n}: {note}" for n, note in self._slide.notes.items() if note and n != own]
+            self.signature.say("\n".join(lines))
 
     def _record(self, finding: Finding) -> None:
         if self._slide:
@@ -94,6 +96,7 @@ class VerdictPanel(QWidget):
                 note=self.note_edit.value.strip(),
                 reader=self.reader,
                 blind=self._blind,
+                content_hash=self._slide.record.content_hash or "",
             )
             self.recorded.emit(verdict)
 

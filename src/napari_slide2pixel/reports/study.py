@@ -38,6 +38,7 @@ def report_study(
         name=study.results.path.name,
         card=study.card,
         slides=slides,
+        misread=study.review.misread,
         cohorts=cohorts,
         plots=[_plot(cohort) for cohort in sorted(plotted, key=lambda cohort: cohort.title)],
         leaders=[(slide, *_picture(study, slide.record, progress)) for slide in leaders],

@@ -19,6 +19,8 @@ _THOUSANDS = r"[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 def dose_levels(doses: Collection[str]) -> dict[str, float] | None:
     """Return a number for each dose that orders it, or None where the order is unknown."""
+    if any(re.search("positive|reference|recovery|satellite", folded(dose)) for dose in doses):
+        return None  # such a group has no place on the compound's scale
     return _by_amount(doses) or _by_word(doses)
 
 
@@ -48,13 +50,10 @@ def _by_amount(doses: Collection[str]) -> dict[str, float] | None:
 
 
 def _number(text: str, beside: Collection[str]) -> float | None:
-    """1,000 is a thousand unless the other doses have decimal commas. 1.000 could be either."""
+    """1,000 is a thousand unless the other doses have decimal commas. 1.250 could be either."""
     for mark in ",.":
         grouped = _THOUSANDS.format(re.escape(mark))
         is_decimal = any(mark in other and not re.fullmatch(grouped, other) for other in beside)
         if re.fullmatch(grouped, text) and not is_decimal:
-            if mark == ",":
-                return float(text.replace(mark, ""))
-            if text.endswith("00"):
-                return None
+            return float(text.replace(mark, "")) if mark == "," else None
     return float(text.replace(",", ".")) if re.fullmatch(r"\d*[.,]?\d+", text) else None

@@ -5,6 +5,8 @@ with what users have typed into it.
 """
 
 import uuid
+from collections.abc import Container
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -13,7 +15,14 @@ import pandas as pd
 from pydantic import BaseModel, Field, ValidationError
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.storage import locked, read_record, unguarded, write_record, write_table
+from napari_slide2pixel.storage import (
+    digest,
+    locked,
+    read_record,
+    unguarded,
+    write_record,
+    write_table,
+)
 from napari_slide2pixel.tables import read_table
 
 # A spreadsheet turns 00123 into 123 and rewrites times, so only these count as edits.
@@ -25,6 +34,8 @@ class Entry(BaseModel, frozen=True):
     reader: str = ""
     note: str = ""
     time: str = Field(default_factory=lambda: datetime.now().astimezone().isoformat(" ", "seconds"))
+    content_hash: str = ""
+    """Of the scan that the reader saw."""
     id: str = Field(default_factory=lambda: f"e{uuid.uuid4().hex[:12]}")
 
 
@@ -32,80 +43,80 @@ Kind = TypeVar("Kind", bound=Entry)
 
 
 class Log(Generic[Kind]):
-    def __init__(self, path: Path, kind: type[Kind]) -> None:
-        self.path, self._kind = path, kind
+    def __init__(self, path: Path, kind: type[Kind], slides: Container[str]) -> None:
+        self.path, self._kind, self._slides = path, kind, slides
         self.entries: list[Kind] = []
         """Oldest first."""
-        self.fault = ""
-        """Why the table is behind the journal, or was not understood."""
+        self.misread = self.behind = ""
+        """Why the table was not understood, and why it lacks the last entries."""
         self._journal = path.parent / "journal" / path.stem
-        self._saved: dict[str, Kind] = {}
-        self._merge()
+        self._files: dict[str, Kind] = {}
+        self._own_cells: dict[str, dict[str, str]] = {}
+        self.refresh()
+
+    def refresh(self) -> None:
+        """Read what other readers have added, and what was typed into the table."""
+        for file in self._journal.glob("[!.]*.json"):
+            if file.name not in self._files:
+                with suppress(Slide2PixelError):  # the table has it too
+                    self._files[file.name] = read_record(file, self._kind)
+        # The journal gives the order, so sorting the sheet changes nothing. Typed rows come last.
+        saved = {entry.id: entry for _, entry in sorted(self._files.items())}
+        try:
+            self.entries, self.misread = list((saved | self._read_table(saved)).values()), ""
+        except Slide2PixelError as error:
+            self.entries = list(saved.values())
+            self.misread = f"{error} Until then, what was typed in it does not count."
 
     def add(self, entry: Kind) -> None:
         with locked(self._journal / ".lock", f"{self.path} is being saved. Try again.", wait=10):
-            count = sum(1 for _ in self._journal.glob("[!.]*.json"))
-            write_record(self._journal / f"{count:07d}-{entry.id}.json", entry)
-            self.update_table()
+            self.refresh()
+            self.entries.append(entry)
+            saved = {each.id for each in self._files.values()}
+            last = max((int(name[:7]) for name in self._files if name[:7].isdigit()), default=0)
+            for number, new in enumerate((e for e in self.entries if e.id not in saved), last + 1):
+                write_record(self._journal / f"{number:07d}-{digest(new.id)[:8]}.json", new)
+            if not self.misread:
+                self._write_table()
 
-    def update_table(self) -> None:
-        rows = self._merge()
-        if rows and not self.fault:
-            try:
-                write_table(self.path, pd.DataFrame(rows, dtype=object))
-            except Slide2PixelError:
-                self.fault = (
-                    f"{self.path.name} is open in another program. Your entries are saved, and "
-                    "will appear in it with the next one."
-                )
-
-    def _merge(self) -> list[dict[str, object]]:
-        """Set the entries, and return the rows that the table should have."""
-        self.fault = ""
-        for file in sorted(self._journal.glob("[!.]*.json")):
-            if file.name not in self._saved:
-                try:
-                    self._saved[file.name] = read_record(file, self._kind)
-                except Slide2PixelError:
-                    continue  # the table has it too
-        unlisted = {entry.id: entry for _, entry in sorted(self._saved.items())}
-        try:
-            listed = self._read_table(unlisted)
-        except Slide2PixelError as error:
-            self.fault = f"{error} Until then the file is left alone, and entries are kept apart."
-            self.entries = [entry for _, entry in sorted(self._saved.items())]
-            return []
-        order = {self._saved[name].id: place for place, name in enumerate(sorted(self._saved))}
-        merged = listed + [(entry, {}) for entry in unlisted.values()]
-        # A sorted sheet must not change which entry is the last. A typed row follows the one above.
-        places, place = [], -1
-        for entry, _ in merged:
-            places.append(place := order.get(entry.id, place))
-        merged = [pair for _, pair in sorted(zip(places, merged, strict=True), key=lambda p: p[0])]
-        self.entries = [entry for entry, _ in merged]
+    def _write_table(self) -> None:
         own = [name for name in self._kind.model_fields if name not in Entry.model_fields]
         first = dict.fromkeys(["slide", *own])
-        return [{**first, **entry.model_dump(), **extras} for entry, extras in merged]
+        rows = [
+            first | each.model_dump() | self._own_cells.get(each.id, {}) for each in self.entries
+        ]
+        try:
+            write_table(self.path, pd.DataFrame(rows, dtype=object))
+            self.behind = ""
+        except Slide2PixelError:
+            self.behind = (
+                f"{self.path.name} is open in another program. Your entries are saved, and will "
+                "appear in it with the next one."
+            )
 
-    def _read_table(self, unlisted: dict[str, Kind]) -> list[tuple[Kind, dict[str, str]]]:
-        """Return each row's entry, and its cells in the user's own columns."""
-        if not self.path.exists():
-            return []
-        fields, listed = self._kind.model_fields, []
-        for number, row in read_table(self.path, ["slide"], fields).items():
+    def _read_table(self, saved: dict[str, Kind]) -> dict[str, Kind]:
+        fields, listed = self._kind.model_fields, dict[str, Kind]()
+        rows = read_table(self.path, ["slide"], fields) if self.path.exists() else {}
+        for number, row in rows.items():
             cells = {name: unguarded(cell) for name, cell in row.items()}
+            if not cells.get("id") or cells["id"] in listed:  # typed, or copied from another row
+                cells["id"] = f"t{digest(cells)[:12]}"
             typed: dict[str, object] = {"time": ""}
-            if saved := unlisted.pop(cells.get("id", ""), None):
-                typed = saved.model_dump()
-            for name in cells.keys() & fields.keys():
-                if name in _EDITABLE or (cells[name] and not saved):
-                    typed[name] = cells[name]
+            typed |= {name: cell for name, cell in cells.items() if cell and name in fields}
+            if before := saved.get(cells["id"]):
+                edits = {name: cells[name] for name in _EDITABLE if name in cells}
+                is_other = cells["slide"].lstrip("0") != before.slide.lstrip("0")
+                if is_other and cells["slide"] in self._slides:
+                    edits |= {"slide": cells["slide"], "content_hash": ""}
+                typed = before.model_dump() | edits
             try:
-                entry = self._kind.model_validate(typed)
+                listed[cells["id"]] = self._kind.model_validate(typed)
             except ValidationError as error:
                 fault = error.errors()[0]
                 raise Slide2PixelError(
                     f"Correct the {fault['loc'][0]} in row {number} of {self.path}: {fault['msg']}."
                 ) from error
-            listed.append((entry, {name: cells[name] for name in cells if name not in fields}))
+            self._own_cells[cells["id"]] = {
+                name: cells[name] for name in cells if name not in fields
+            }
         return listed

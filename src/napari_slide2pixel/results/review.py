@@ -11,17 +11,17 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.log import Entry, Log
 from napari_slide2pixel.results.records import SlideRecord, ranked
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.tables import folded, words
 
 VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
 GRADES = ("minimal", "mild", "moderate", "marked", "severe")
 
 Finding = Literal["lesion", "no lesion", "unsure", ""]
-"""Empty for a note on a slide that has no verdict yet."""
+"""Empty for a note alone."""
 
 
 class Verdict(Entry, frozen=True):
-    verdict: Annotated[Finding, BeforeValidator(folded)]
+    verdict: Annotated[Finding, BeforeValidator(words)]
     grade: Annotated[str, BeforeValidator(folded)] = ""
     blind: bool = False
 
@@ -37,7 +37,6 @@ class Dismissal(Entry, frozen=True):
     """False takes an earlier one back."""
     model_score: float
     new_score: float
-    content_hash: str
 
 
 @dataclass(frozen=True)
@@ -47,28 +46,53 @@ class ReviewedSlide:
     rank: int | None
     model_score: float | None
     verdict: Verdict | None
-    note: str
+    notes: dict[str, str]
+    """Each reader's last, under their folded name."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the verdict was given on another scan than the one that was scored."""
+        hashes = {self.verdict.content_hash if self.verdict else "", self.record.content_hash}
+        return all(hashes) and len(hashes) > 1
+
+    @property
+    def verdict_text(self) -> str:
+        return str(self.verdict or "") + ", ON AN EARLIER SCAN" * self.is_outdated
+
+    @property
+    def note(self) -> str:
+        return "; ".join(filter(None, self.notes.values()))
 
 
 class Review:
     def __init__(self, results: ResultsFolder) -> None:
         self.results = results
-        self.verdicts = Log(results.path / VERDICTS_FILE, Verdict)
-        self.dismissals = Log(results.path / DISMISSALS_FILE, Dismissal)
+        self.verdicts = Log(results.path / VERDICTS_FILE, Verdict, results.records)
+        self.dismissals = Log(results.path / DISMISSALS_FILE, Dismissal, results.records)
+
+    @property
+    def misread(self) -> str:
+        """What keeps the verdicts from being counted rightly."""
+        strays = {entry.slide for entry in self.verdicts.entries} - self.results.records.keys()
+        stray = f"{VERDICTS_FILE} names slides that are not here, such as {min(strays or [''])!r}."
+        return self.verdicts.misread or self.dismissals.misread or (stray if strays else "")
 
     @property
     def fault(self) -> str:
-        strays = {entry.slide for entry in self.verdicts.entries} - self.results.records.keys()
-        stray = f"{VERDICTS_FILE} names slides that are not here, such as {min(strays or [''])!r}."
-        return self.verdicts.fault or self.dismissals.fault or (stray if strays else "")
+        return self.misread or self.verdicts.behind or self.dismissals.behind
+
+    def refresh(self) -> None:
+        self.verdicts.refresh()
+        self.dismissals.refresh()
 
     def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
         """Return the slides with their last verdict, of one reader or of any; unscored first."""
-        verdicts = {
-            entry.slide: entry
-            for entry in self.verdicts.entries
-            if reader is None or folded(entry.reader) == folded(reader)
-        }
+        verdicts, notes = dict[str, Verdict](), defaultdict[str, dict[str, str]](dict)
+        for entry in self.verdicts.entries:
+            if reader is None or folded(entry.reader) == folded(reader):
+                notes[entry.slide][folded(entry.reader)] = entry.note
+                if entry.verdict:
+                    verdicts[entry.slide] = entry
         own, dismissed = self.results.records.copy(), self._dismissed()
         records = ranked(
             self._without(record, dismissed.get((record.name, record.content_hash)))
@@ -76,9 +100,10 @@ class Review:
         )
         slides = []
         for place, record in enumerate(records, 1):
-            last, rank = verdicts.get(record.name), None if record.logit is None else place
-            verdict, note = (last if last.verdict else None, last.note) if last else (None, "")
-            slides.append(ReviewedSlide(record, rank, own[record.name].score, verdict, note))
+            name, rank = record.name, None if record.logit is None else place
+            slides.append(
+                ReviewedSlide(record, rank, own[name].score, verdicts.get(name), notes[name])
+            )
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:

@@ -12,7 +12,7 @@ from napari_slide2pixel.storage import read_record
 
 SEGMENTER_FILE, UNET_FILE = "segmenter.json", "unet.safetensors"
 HEALTHY = "healthy"
-DEFAULT_ENCODER, EPOCHS, CROP = "timm/resnet18.a1_in1k", 50, 256
+DEFAULT_BACKBONE, EPOCHS, CROP = "timm/resnet18.a1_in1k", 50, 256
 
 Backbone = Literal["resnet18", "resnet34", "resnet50"]
 Colour = tuple[float, float, float]

@@ -45,7 +45,10 @@ def is_healthy(name: str) -> bool:
 
 
 def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence[str]) -> Labels:
-    """Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule."""
+    """Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule.
+
+    Where both fill the tile, the lesion shows.
+    """
     places = {folded(name): place for place, name in enumerate(classes)}
     masks = [
         (
@@ -56,7 +59,7 @@ def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence
         if is_healthy(name) or folded(name) in places
     ]
     labels = np.full((side, side), UNANNOTATED, np.uint8)
-    for label, mask in sorted(masks, key=lambda pair: -pair[1].sum()):
+    for label, mask in sorted(masks, key=lambda pair: (-pair[1].sum(), pair[0])):
         labels[mask] = label
     return labels
 

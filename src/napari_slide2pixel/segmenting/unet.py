@@ -76,7 +76,9 @@ def load_segmenter(folder: StrPath) -> Segmenter:
 def shared_segmenter(folder: Path, unet_sha256: str) -> Segmenter:
     """Return a segmenter, loaded once in this process."""
     try:
-        intact(folder / UNET_FILE, unet_sha256)
-        return load_segmenter(folder)
+        segmenter = load_segmenter(folder)
     except Slide2PixelError as error:
         raise RunError(str(error)) from error
+    if segmenter.card.unet_sha256 != unet_sha256:
+        raise RunError(f"The segmenter in {folder} has changed during the run.")
+    return segmenter

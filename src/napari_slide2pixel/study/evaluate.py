@@ -18,7 +18,7 @@ from napari_slide2pixel.manifest import (
     annotated_classes,
     collect_slides,
     doubled_slides,
-    says_healthy,
+    healthy_slides,
 )
 from napari_slide2pixel.networks.card import ModelCard
 from napari_slide2pixel.networks.model import Model, shared_model
@@ -30,6 +30,7 @@ from napari_slide2pixel.segmenting.segmentation import Segmentation
 from napari_slide2pixel.segmenting.unet import shared_segmenter
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import (
+    REPORT_FILE,
     StrPath,
     digest,
     file_digest,
@@ -71,8 +72,11 @@ def evaluate(
     cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
     names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
     trained_on = [names[entry.path] for entry in entries if folded(entry.study) in studies]
+    healthy = healthy_slides(entries, model.card.positive_label)
     if not include_trained:
         entries = [entry for entry in entries if folded(entry.study) not in studies]
+    if not entries:
+        raise Slide2PixelError(_why_nothing(len(trained_on), {}))
     classes = segmenter.classes[1:] if segmenter else _readable_classes(entries)
     chosen = _chosen_class(lesion_class, model.card.lesion, classes)
     unet = segmenter.unet_sha256 if segmenter else None
@@ -87,6 +91,7 @@ def evaluate(
         seed,
         mpp,
         frozenset(slide.content_hash for card in cards for slide in card.slides),
+        frozenset(healthy),
         include_trained,
         settings,
     )
@@ -95,8 +100,6 @@ def evaluate(
         locked(out / ".run.lock", f"Another run is writing into {out}."),
         Workers.at(scheduler, progress) as workers,
     ):
-        write_bytes(out / _SETTINGS_FILE, settings.encode())
-        (out / SUMMARY_FILE).unlink(missing_ok=True)
         folders = [folder.slide_folder(out, names[entry.path]) for entry in entries]
         done, faults = [], {}
         items = list(zip(entries, map(folder.saved_source, folders), strict=True))
@@ -105,12 +108,15 @@ def evaluate(
             if isinstance(outcome, Slide2PixelError):
                 faults[name] = str(outcome)
                 continue
-            trained_on += [name] * outcome.was_trained_on
+            if outcome.was_trained_on:
+                trained_on.append(name)
             if outcome.findings:
+                _withdraw_summary(out, settings)
                 folder.save_findings(
                     folders[index], name, entries[index].study, outcome.findings, outcome.source
                 )
-            done += [index] * bool(outcome.source)
+            if outcome.source:
+                done.append(index)
         if not done:
             raise Slide2PixelError(_why_nothing(len(set(trained_on)), faults))
 
@@ -127,6 +133,9 @@ def evaluate(
             slides=[names[entries[index].path] for index in sorted(done)],
             trained_on=sorted(set(trained_on)),
             trained_on_included=include_trained,
+            without_truth=[
+                names[entries[n].path] for n in sorted(done) if not folder.has_truth(folders[n])
+            ],
             faults=dict(sorted(faults.items())),
             tile_auc=auc,
             views=views,
@@ -153,6 +162,7 @@ class _Task:
     seed: int
     mpp: float | None
     trained_on: frozenset[str]
+    healthy: frozenset[Path]
     include_trained: bool
     settings: str
 
@@ -162,8 +172,8 @@ class _Task:
         if (known := slide.content_hash in self.trained_on) and not self.include_trained:
             return _Outcome(known)
         annotations = read_annotations(entry.annotations, slide) if entry.annotations else None
-        outlines = file_digest(entry.annotations) if entry.annotations else says_healthy(entry)
-        inputs = (slide.content_hash, slide.mpp, outlines, entry.columns.get("label"), entry.study)
+        outlines = file_digest(entry.annotations) if entry.annotations else None
+        inputs = (slide.content_hash, slide.mpp, outlines, entry.path in self.healthy, entry.study)
         if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
             return _Outcome(known, source)
         reference = self._reference(entry, slide, annotations or Annotations([]), progress)
@@ -179,7 +189,8 @@ class _Task:
             prediction = Segmentation(slide, shared_segmenter(*self.segmenter), progress)
             return Reference(prediction, wanted, annotations, own)
         # With no outline of the lesion, only a label of 0 says that its tiles are free of it.
-        return Reference(annotations if own or says_healthy(entry) else None, own, annotations, own)
+        is_known = own or entry.path in self.healthy
+        return Reference(annotations if is_known else None, own, annotations, own)
 
 
 def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
@@ -217,11 +228,21 @@ def _claim(out: Path, settings: str, overwrite: bool) -> None:
         )
 
 
+def _withdraw_summary(out: Path, settings: str) -> None:
+    for name in (SUMMARY_FILE, REPORT_FILE):
+        (out / name).unlink(missing_ok=True)
+    write_bytes(out / _SETTINGS_FILE, settings.encode())
+
+
 def _why_nothing(trained_on: int, faults: dict[str, str]) -> str:
     seen = (
         f"{trained_on} slides, or their studies, were trained on. Train with --hold-out, or pass "
         "--include-trained for figures that flatter."
     )
     return "\n".join(
-        ["No slide could be evaluated.", *[seen] * bool(trained_on), *list(faults.values())[:10]]
+        [
+            "No slide could be evaluated.",
+            *([seen] if trained_on else []),
+            *list(faults.values())[:10],
+        ]
     )

@@ -117,6 +117,7 @@ def train_model(
     )
     card = ModelCard(
         lesion=lesion.strip() or "lesion",
+        positive_label=positive,
         synthetic=synthetic,
         encoder=frozen.card,
         head=final.kind,
