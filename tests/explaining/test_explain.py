@@ -3,11 +3,13 @@ import dataclasses
 
 import numpy as np
 import pytest
+import torch
 import torchvision
 from captum.attr import LayerAttribution, LayerGradientXActivation
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
+from PIL import Image
 from safetensors.torch import load_file
 from scipy.stats import rankdata
 from torchvision.transforms.functional import normalize, to_tensor
@@ -15,6 +17,7 @@ from torchvision.transforms.functional import normalize, to_tensor
 import napari_slide2pixel as s2p
 from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import percentile_ranks
+from napari_slide2pixel.networks.backbones import normalised
 from tests.making import TILE
 
 LAYERS = [
@@ -98,3 +101,27 @@ def test_a_tile_off_the_slide_is_an_error(slide, model):
 def test_a_rank_is_the_share_strictly_smaller(values):
     expected = (values.ravel() < values[..., None]).mean(axis=-1)
     assert np.array_equal(percentile_ranks(values), expected)
+
+
+def test_the_steady_map_is_the_turned_evidence_of_a_wider_view(slide, model):
+    stages = torch.nn.Sequential(*list(model.encoder.network.children())[:8])
+
+    def last_stage(pixels):
+        return stages(normalised(torch.tensor(pixels.copy()[None])))[0]
+
+    pooled = last_stage(slide.read(3 * TILE, TILE, TILE, TILE)).mean((1, 2)).requires_grad_()
+    (weights,) = torch.autograd.grad(model.head(pooled).diff(), pooled)
+    wide = slide.read(3 * TILE - 32, TILE - 32, TILE + 64, TILE + 64)
+    cells = sum(
+        np.rot90(np.tensordot(weights.numpy(), last_stage(np.rot90(wide, n)).numpy(), 1), -n)
+        for n in range(4)
+    )
+    enlarged = np.asarray(Image.fromarray(cells).resize((TILE + 64,) * 2, Image.BILINEAR))
+    explanation = s2p.explain_tile(slide, model, 3 * TILE, TILE, steady=True)
+    assert (
+        np.abs(explanation.ranks("steady") - percentile_ranks(enlarged[32:-32, 32:-32])).max()
+        < 0.02
+    )
+    assert np.array_equal(
+        explanation.ranks(), s2p.explain_tile(slide, model, 3 * TILE, TILE).ranks()
+    )

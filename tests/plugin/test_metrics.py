@@ -3,7 +3,7 @@ import pytest
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.metrics.overlap import overlap_iou
-from napari_slide2pixel.plugin.slide_view import OVERLAP, PREDICTION
+from napari_slide2pixel.plugin.slide_view import ATTRIBUTION, OVERLAP, PREDICTION
 from tests import making
 from tests.making import TILE
 
@@ -66,3 +66,13 @@ def test_a_prediction_is_a_layer_to_compare_with_and_to_save(
     assert user.figures()["precision_chance"][0] == pytest.approx(predicted.mean())
     layer.save(str(tmp_path / "predicted.geojson"))
     assert s2p.read_annotations(tmp_path / "predicted.geojson").classes == ["Necrosis"]
+
+
+def test_choosing_the_steady_map_computes_it(explained, slide, model):
+    explained.open_annotations(slide.path.with_suffix(".geojson"))
+    explained.explain.map_box.value = "steady"
+    assert explained.figures()["map"].tolist() == ["steady"]
+    shown = explained.session.current.overlays[ATTRIBUTION].data[0][SELECTED]
+    assert np.array_equal(
+        shown, s2p.explain_tile(slide, model, 3 * TILE, TILE, steady=True).ranks("steady")
+    )

@@ -31,6 +31,7 @@ def evaluate(
         typer.Option(min=1, help="Per slide, so many annotated tiles and so many others."),
     ] = None,
     seed: Seed = 0,
+    steady: Annotated[bool, typer.Option("--steady", help="Add the slower steady map.")] = False,
     include_trained: Annotated[
         bool, typer.Option("--include-trained", help="Keep the studies that were trained on.")
     ] = False,
@@ -40,7 +41,6 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure how accurate, stable and faithful the explanations are."""
-    from napari_slide2pixel.explaining.explanation import KINDS
     from napari_slide2pixel.networks.model import load_model
     from napari_slide2pixel.reports.evaluation import headlines, mean_text, report_evaluation
     from napari_slide2pixel.study.evaluate import evaluate
@@ -55,13 +55,14 @@ def evaluate(
             truth=truth,
             sample=sample,
             seed=seed,
+            steady=steady,
             include_trained=include_trained,
             mpp=mpp,
             scheduler=scheduler,
             overwrite=overwrite,
             progress=progress,
         )
-    print_table(["t = 0.9", "count", *KINDS], headlines(summary))
+    print_table(["t = 0.9", "count", *summary.maps], headlines(summary))
     fate = "INCLUDED" if include_trained else "left out"
     say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")
     say(f"{len(summary.slides)} slides; {len(summary.trained_on)} that were trained on are {fate}.")

@@ -12,7 +12,7 @@ from scipy.special import expit
 from scipy.stats import pearsonr
 
 from napari_slide2pixel.explaining.explain import explain_tile
-from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, Explanation
+from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, STEADY, Explanation
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.metrics.overlap import iou_chance, overlap_iou
 from napari_slide2pixel.networks.head import tile_logits
@@ -64,7 +64,9 @@ def randomised_rows(slide: Slide, model: Model, explanation: Explanation, seed: 
         return []
     tile = explanation.tile
     own_seed = seed + int(slide.content_hash[:8], 16)  # no one head's luck sets the figure
-    other = explain_tile(slide, _randomised(model, own_seed), tile.x, tile.y)
+    other = explain_tile(
+        slide, _randomised(model, own_seed), tile.x, tile.y, steady=STEADY in explanation.maps
+    )
     rows: list[Row] = []
     for kind in explanation.maps:
         ranks = [each.ranks(kind).ravel() for each in (explanation, other)]

@@ -70,7 +70,7 @@ class Experiments:
         self._seed, self._progress, self._side = seed, progress, model.card.tile_size
         self._findings = Findings()
 
-    def run(self, sample: int | None) -> Findings:
+    def run(self, sample: int | None, *, steady: bool) -> Findings:
         """`sample` limits the tiles: so many that are annotated, and so many others."""
         slide, card = self._slide, self._model.card
         tissue, least = cached_tissue(slide, self._progress), card.tissue_rule.min_tissue
@@ -95,7 +95,9 @@ class Experiments:
         rng = np.random.default_rng([self._seed, len(pairs)])
         pictured_pair = pairs[rng.integers(len(pairs))] if pairs else None
 
-        for done, explanation in enumerate(explain_tiles(slide, self._model, wanted)):
+        for done, explanation in enumerate(
+            explain_tiles(slide, self._model, wanted, steady=steady)
+        ):
             self._progress("Explaining", done, len(wanted))
             if (tile := explanation.tile) in compared:
                 self._compare(explanation, keep=tile == pictured)

@@ -44,6 +44,7 @@ class Summary(BaseModel, frozen=True):
     lesion_class: str | None
     seed: int
     sample: int | None
+    maps: list[str]
     slides: list[str]
     trained_on: list[str]
     """Slides of which a model had seen the study, or the slide itself."""

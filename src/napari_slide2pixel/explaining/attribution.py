@@ -9,6 +9,7 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.networks.folding import SHIFT
@@ -29,14 +30,19 @@ class Attributor:
         self._head = copy.deepcopy(head).to(self._device)
         self._contextual: dict[torch.Size, torch.Tensor] = {}
         self._evidence = torch.empty(0)
-        self._last_stage = torch.empty(0)
+        self._last_stage = self._channel_weights = torch.empty(0)
         for name in encoder.anatomy.contextual:
             self._network.get_submodule(name).register_forward_hook(self._watch_layer)
         last_stage = self._network.get_submodule(encoder.anatomy.last_stage)
         last_stage.register_forward_hook(self._watch_last_stage)
 
-    def attribute(self, tiles: Sequence[Pixels]) -> tuple[list[float], NDArray[np.float32]]:
-        """Return each tile's lesion logit, and its maps (abs, mean, var, evidence) at its size."""
+    def attribute(
+        self, tiles: Sequence[Pixels], surroundings: Sequence[Pixels] = ()
+    ) -> tuple[list[float], NDArray[np.float32]]:
+        """Return each tile's lesion logit, and its maps (abs, mean, var, evidence) at its size.
+
+        With each tile's surroundings, the steady map comes last.
+        """
         with self._lock, torch.inference_mode(False), torch.enable_grad(), full_precision():
             self._contextual.clear()
             batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
@@ -46,11 +52,34 @@ class Attributor:
                 nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")
                 for maps in (*self._contextual.values(), self._evidence)
             )
-        return logits.tolist(), torch.cat(
-            [torch.stack(contextual).sum(0), evidence], 1
-        ).cpu().numpy()
+            maps = [torch.stack(contextual).sum(0), evidence]
+            if surroundings:
+                maps.append(self._steady(surroundings, len(tiles[0])))
+        return logits.tolist(), torch.cat(maps, 1).cpu().numpy()
+
+    @torch.no_grad()
+    def _steady(self, surroundings: Sequence[Pixels], side: int) -> torch.Tensor:
+        """Weigh the last stage as the tile's own gradient does, over four turns of a wider view."""
+        batch = self._normalise(torch.from_numpy(np.stack(surroundings)).to(self._device))
+        total = torch.zeros_like(batch[:, :1])
+        for turns in range(4):
+            turned = batch.rot90(turns, (2, 3)).contiguous(memory_format=torch.channels_last)
+            try:
+                self._network(turned)
+            except RuntimeError as error:
+                raise Slide2PixelError(
+                    "The steady map needs a network that takes any size."
+                ) from error
+            cells = (self._last_stage * self._channel_weights).sum(1, keepdim=True)
+            total += nn.functional.interpolate(cells, total.shape[2:], mode="bilinear").rot90(
+                -turns, (2, 3)
+            )
+        margin = (total.shape[2] - side) // 2
+        return total[..., margin : margin + side, margin : margin + side]
 
     def _watch_layer(self, layer: nn.Module, _: object, output: torch.Tensor) -> torch.Tensor:
+        if not torch.is_grad_enabled():
+            return output
         # Folding added batch norm's shift. Its scale cancels between activation and gradient.
         activation = output.detach() - getattr(layer, SHIFT, 0)
 
@@ -74,6 +103,7 @@ class Attributor:
         def reduce(gradient: torch.Tensor) -> None:
             if activation is self._last_stage:  # the layer may have served earlier too
                 self._evidence = (activation * gradient).sum(1, keepdim=True)
+                self._channel_weights = gradient.mean((2, 3), keepdim=True)
 
         if output.requires_grad:
             output.register_hook(reduce)

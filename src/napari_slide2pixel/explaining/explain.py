@@ -8,7 +8,7 @@ from scipy.special import expit
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.attribution import Attributor
-from napari_slide2pixel.explaining.explanation import KINDS, Explanation, percentile_ranks
+from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation, percentile_ranks
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.model import Model
 from napari_slide2pixel.slides.slide import Slide
@@ -16,13 +16,15 @@ from napari_slide2pixel.slides.slide import Slide
 _attributors: WeakKeyDictionary[Model, Attributor] = WeakKeyDictionary()
 
 
-def explain_tile(slide: Slide, model: Model, x: int, y: int) -> Explanation:
-    """Return all maps of the tile whose top-left corner is at (x, y), in slide pixels."""
-    return next(explain_tiles(slide, model, [(x, y)]))
+def explain_tile(
+    slide: Slide, model: Model, x: int, y: int, *, steady: bool = False
+) -> Explanation:
+    """Return the maps of the tile whose top-left corner is at (x, y). `steady` adds that map."""
+    return next(explain_tiles(slide, model, [(x, y)], steady=steady))
 
 
 def explain_tiles(
-    slide: Slide, model: Model, corners: Iterable[tuple[int, int] | Tile]
+    slide: Slide, model: Model, corners: Iterable[tuple[int, int] | Tile], *, steady: bool = False
 ) -> Iterator[Explanation]:
     """Yield an explanation for each corner in turn, computed in batches where that is faster."""
     size = model.card.tile_size_on(slide)
@@ -38,7 +40,9 @@ def explain_tiles(
     for start in range(0, len(tiles), attributor.batch_size):
         batch = tiles[start : start + attributor.batch_size]
         pixels = [model.encoder.read(slide, tile) for tile in batch]
-        for tile, logit, maps in zip(batch, *attributor.attribute(pixels), strict=True):
+        margin = model.card.tile_size // 4
+        around = [model.encoder.read(slide, tile, margin) for tile in batch if steady]
+        for tile, logit, maps in zip(batch, *attributor.attribute(pixels, around), strict=True):
             with ThreadPoolExecutor(len(maps)) as pool:
-                ranks = dict(zip(KINDS, pool.map(percentile_ranks, maps), strict=True))
+                ranks = dict(zip((*KINDS, STEADY), pool.map(percentile_ranks, maps), strict=False))
             yield Explanation(tile, float(expit(logit)), ranks)

@@ -10,6 +10,8 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Mask, Tile
 
 KINDS = ("abs", "mean", "var", "evidence")
+STEADY = "steady"
+"""A fifth map, made only on request: it takes three times as long as the other four."""
 DEFAULT_KIND = "abs"
 DEFAULT_THRESHOLD = 0.9
 

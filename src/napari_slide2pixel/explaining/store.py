@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_slide2pixel.explaining.explanation import KINDS, Explanation
+from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.storage import atomic
 
@@ -34,7 +34,8 @@ def load_explanations(folder: Path) -> dict[Tile, Explanation]:
             path.open("rb") as file,
             np.load(file) as stored,
         ):
+            kinds = (*KINDS, STEADY) if STEADY in stored else KINDS
             tile = Tile(*stored["tile"].tolist())
-            maps = {kind: (stored[kind] / _STEPS).astype(np.float32) for kind in KINDS}
+            maps = {kind: (stored[kind] / _STEPS).astype(np.float32) for kind in kinds}
             found[tile] = Explanation(tile, float(stored["score"]), maps)
     return found

@@ -25,7 +25,8 @@ def write_attribution(
     if path.is_dir() and any(path.iterdir()) and not _is_ours(path):
         raise Slide2PixelError(f"{path} holds something else. Choose another name.")
     first = next(iter(explanations))
-    kinds, tile_size, full = list(first.maps), first.tile.size, len(first.ranks())
+    kinds = [kind for kind in first.maps if all(kind in each.maps for each in explanations)]
+    tile_size, full = first.tile.size, len(first.ranks())
     sides = [full]
     while sides[-1] > 1 and max(size) * sides[-1] > _COARSEST_SIDE * tile_size:
         sides.append(sides[-1] // 2)

@@ -60,11 +60,14 @@ class Encoder:
     def features(self) -> int:
         return self.card.features or self.anatomy.outputs
 
-    def read(self, slide: Slide, tile: Tile) -> Pixels:
+    def read(self, slide: Slide, tile: Tile, margin: int = 0) -> Pixels:
+        """Return a tile as the network sees it, with so many of its pixels more on each side."""
+        side, wider = self.side + 2 * margin, round(margin * tile.size / self.side)
+        tile = Tile(tile.x - wider, tile.y - wider, tile.size + 2 * wider)
         if self.card.resize == "lanczos":
-            return slide.read_tile(tile, self.side)
+            return slide.read_tile(tile, side)
         picture = Image.fromarray(slide.read(*tile.box))
-        return np.asarray(picture.resize((self.side, self.side), Image.Resampling.BILINEAR))
+        return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
 
     def normalise(self, tiles: torch.Tensor) -> torch.Tensor:
         return normalised(tiles, self.card.mean, self.card.deviation)

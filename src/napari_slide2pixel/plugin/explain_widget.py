@@ -8,7 +8,7 @@ from magicgui.widgets import ComboBox, FloatSlider
 from napari import Viewer
 
 from napari_slide2pixel.errors import RunError, Slide2PixelError
-from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.explaining.explanation import STEADY, Explanation
 from napari_slide2pixel.explaining.store import save_explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form
@@ -22,11 +22,12 @@ MAP_NAMES = {
     "mean": "Contextual (mean)",
     "var": "Contextual (var)",
     "evidence": "Evidence",
+    STEADY: "Steady evidence (slower)",
 }
 
 
 def explanations_of(
-    result: Result, tiles: Sequence[Tile], chosen_model: Path | None, progress: Progress
+    result: Result, tiles: Sequence[Tile], kind: str, chosen_model: Path | None, progress: Progress
 ) -> Iterator[Explanation]:
     """This imports torch: call it off the GUI thread. `chosen_model` is for one that has moved."""
     if not tiles:
@@ -40,7 +41,8 @@ def explanations_of(
 
     model = shared_model(folder, result.card)
     progress("Explaining", 0, len(tiles))
-    for done, explanation in enumerate(explain_tiles(result.slide, model, tiles), 1):
+    explanations = explain_tiles(result.slide, model, tiles, steady=kind == STEADY)
+    for done, explanation in enumerate(explanations, 1):
         yield explanation
         progress("Explaining", done, len(tiles))
 
@@ -85,7 +87,7 @@ class ExplainWidget(Panel):
             self.caption,
         )
         self._refresh()
-        self.map_box.changed.connect(self._set_map, max_args=0)
+        self.map_box.changed.connect(self._change_map, max_args=0)
         self.threshold_slider.changed.connect(self._set_map, max_args=0)
         self.job.busy_changed.connect(self._refresh)
         self.session.changed.connect(self._refresh)
@@ -104,13 +106,14 @@ class ExplainWidget(Panel):
         view, result = session.current, session.result
         if not (view and result):
             return
-        wanted = [tile for tile in tiles if tile not in result.explanations]
+        kind, done = session.kind, result.explained(session.kind)
+        wanted = [tile for tile in tiles if tile not in done]
         finished: dict[Tile, Explanation] = {}
 
         chosen = session.model_folder
 
         def work(progress: Progress) -> None:
-            for explanation in explanations_of(result, wanted, chosen, progress):
+            for explanation in explanations_of(result, wanted, kind, chosen, progress):
                 finished[explanation.tile] = explanation
                 if result.store:
                     with suppress(RunError):  # results that are read-only can still be explained
@@ -127,6 +130,11 @@ class ExplainWidget(Panel):
 
     def _set_map(self) -> None:
         self.session.set_map(self.map_box.value, round(self.threshold_slider.value, 2))
+
+    def _change_map(self) -> None:
+        self._set_map()
+        if (result := self.session.result) and self.session.kind == STEADY:
+            self._explain(list(result.explanations))
 
     def _refresh(self) -> None:
         session = self.session
@@ -155,7 +163,7 @@ class ExplainWidget(Panel):
     def _how_to_read(self) -> str:
         meaning = (
             "where the evidence for the lesion lies"
-            if self.session.kind == "evidence"
+            if self.session.kind in ("evidence", STEADY)
             else "what the model is sensitive to, often a lesion's border"
         )
         return (

@@ -179,7 +179,7 @@ class MetricsWidget(Panel):
         self.segment_button.setEnabled(session.current is not None)
         self._offer_layers()
         result = session.result
-        explained = len(result.explanations) if result else 0
+        explained = len(result.explained(session.kind)) if result else 0
         inputs = (result, explained, self.layer_box.value, session.kind, session.threshold)
         if inputs != self._compared:
             self._compared = inputs
@@ -217,7 +217,7 @@ class MetricsWidget(Panel):
         else:
             self.strays.say("")
         class_name = self._offer_classes(annotations, result.card.lesion if result else "")
-        if not (result and result.explanations):
+        if not (result and result.explained(session.kind)):
             self._show_hint("Score a slide and explain a tile first.")
         elif not annotations.classes:
             self._show_hint("Open this slide's annotations, or draw around the lesion.")
@@ -225,7 +225,9 @@ class MetricsWidget(Panel):
             self._show_hint(f"Choose the class that marks {result.card.lesion}.")
         else:
             self.tile.compare_with((annotations, class_name))
-            explained = sorted(result.explanations.values(), key=lambda each: -each.score)
+            explained = sorted(
+                result.explained(session.kind).values(), key=lambda each: -each.score
+            )
             kind, threshold = session.kind, session.threshold
 
             def work(progress: Progress) -> pd.DataFrame:

@@ -44,6 +44,10 @@ class Result:
     store: Path | None = None
     """Where new explanations are saved, for a slide of a study."""
 
+    def explained(self, kind: str) -> dict[Tile, Explanation]:
+        """Return the explanations that have a map."""
+        return {tile: each for tile, each in self.explanations.items() if kind in each.maps}
+
     def top(self, count: int) -> list[Tile]:
         best = self.scores.top(count + len(self.dismissed))
         return [tile for tile in best if tile not in self.dismissed][:count]
@@ -161,16 +165,16 @@ class SlideView:
             self.remove(DISMISSED)
 
     def show_explanations(self, kind: str, threshold: float) -> None:
-        if not (self.result and self.result.explanations):
+        if not (self.result and (explained := self.result.explained(kind).values())):
+            self.remove(ATTRIBUTION, MASK, CAPTIONS)
             return
-        explained = self.result.explanations.values()
         cell = self.result.tile_size / self.result.card.tile_size
         self.show(ATTRIBUTION, overlays.attribution_layer_data(self.slide, explained, kind), cell)
         self.show_mask(kind, threshold)
         self.show(CAPTIONS, overlays.caption_layer_data(explained))
 
     def show_mask(self, kind: str, threshold: float) -> None:
-        if self.result and (explained := self.result.explanations.values()):
+        if self.result and (explained := self.result.explained(kind).values()):
             cell = self.result.tile_size / self.result.card.tile_size
             self.shown_mask = (kind, threshold)
             self.show(MASK, overlays.mask_layer_data(self.slide, explained, kind, threshold), cell)

@@ -47,7 +47,7 @@ class TileComparison(QWidget):
         self.colour_box = QCheckBox("Colour the overlap")
         self.colour_box.setToolTip("Shows on the slide where the mask agrees, and where not.")
         self.colour_box.setChecked(True)
-        self.maps = Table([("Map", "All at the same threshold."), *METRIC_HEADINGS], 128)
+        self.maps = Table([("Map", "All at the same threshold."), *METRIC_HEADINGS], 150)
         self.stability_button = button(
             "Test stability", "Explain this tile again, shifted three ways.", self._test_stability
         )
@@ -91,7 +91,9 @@ class TileComparison(QWidget):
         session, before = self._session, self._subject
         view, result = session.current, session.result
         explanation = (
-            result.explanations.get(view.selected) if view and result and view.selected else None
+            result.explained(session.kind).get(view.selected)
+            if view and result and view.selected
+            else None
         )
         self._subject = (
             _Subject(view, explanation, session.kind, session.threshold)
@@ -99,7 +101,8 @@ class TileComparison(QWidget):
             else None
         )
         if self._subject != before:
-            if explanation is not (before and before.explanation):
+            lacks_map = any(session.kind not in each.maps for each in self._shifted)
+            if explanation is not (before and before.explanation) or lacks_map or self.job.is_busy:
                 self._shifted = []
                 self.job.discard()
             self._measure()
@@ -146,7 +149,9 @@ class TileComparison(QWidget):
                 self.pairs.selectRow(0)
 
             self.job.start(
-                lambda progress: list(explanations_of(result, tiles, chosen, progress)),
+                lambda progress: list(
+                    explanations_of(result, tiles, subject.kind, chosen, progress)
+                ),
                 show,
                 view=subject.view,
             )

@@ -56,7 +56,8 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
     if role == SCORES:
         regions = tile_regions(result.scores, result.card, result.dismissed)
     else:
-        regions = mask_regions(result.explanations.values(), result.card, *view.shown_mask)
+        kind, threshold = view.shown_mask
+        regions = mask_regions(result.explained(kind).values(), result.card, kind, threshold)
     write_for_qupath(Path(path), regions, result.slide.bounds[:2])
     return [path]
 

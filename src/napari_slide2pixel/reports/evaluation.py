@@ -14,7 +14,7 @@ from napari_slide2pixel.evaluating.examples import (
 from napari_slide2pixel.evaluating.folder import slide_folder
 from napari_slide2pixel.evaluating.stability import THRESHOLDS
 from napari_slide2pixel.evaluating.summary import Mean, Summary
-from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, KINDS
+from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD
 from napari_slide2pixel.networks.card import ModelCard
 from napari_slide2pixel.reports.evaluation_pictures import (
     maps_figure,
@@ -50,9 +50,9 @@ def headlines(summary: Summary) -> list[list[str]]:
 
     rows = []
     for name, view, metric, at in _HEADLINES:
-        if first := one(view, metric, KINDS[0], at):
+        if first := one(view, metric, summary.maps[0], at):
             cells = []
-            for kind in KINDS:
+            for kind in summary.maps:
                 chance = one(view, f"{metric}_chance", kind, at)
                 beside = f"\nchance {figure_text(chance.mean)}" if chance else ""
                 cells.append(mean_text(one(view, metric, kind, at)) + beside)
@@ -75,7 +75,7 @@ def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
         names[at]: each for at, each in load_examples(names, PAIR_EXAMPLE, PairExample, 8).items()
     }
     pictures = {
-        "maps": maps_figure(tiles, predicted=bool(summary.truth)),
+        "maps": maps_figure(tiles, summary.maps, predicted=bool(summary.truth)),
         "thresholds": thresholds_figure(dict(list(tiles.items())[:2])),
         "pairs": pairs_figure(pairs),
     }
@@ -86,7 +86,7 @@ def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
         "evaluation.html",
         card=card,
         summary=summary,
-        kinds=KINDS,
+        kinds=summary.maps,
         headlines=headlines(summary),
         tile_auc=mean_text(summary.tile_auc),
         figures=figures,

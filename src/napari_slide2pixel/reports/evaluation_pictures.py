@@ -1,6 +1,6 @@
 """The paper's figures 3, 4 and 7: tiles with their masks."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from napari_slide2pixel.evaluating.examples import PairExample, TileExample
-from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, KINDS
+from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.metrics.overlap import precision
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR, MASK_COLOUR
@@ -18,16 +18,18 @@ from napari_slide2pixel.reports.page import figure_text
 _THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 
 
-def maps_figure(examples: Mapping[str, TileExample], *, predicted: bool) -> Figure | None:
+def maps_figure(
+    examples: Mapping[str, TileExample], kinds: Sequence[str], *, predicted: bool
+) -> Figure | None:
     if not examples:
         return None
-    figure, grid = _grid(len(examples), 1 + len(KINDS))
+    figure, grid = _grid(len(examples), 1 + len(kinds))
     for (name, example), (first, *others) in zip(examples.items(), grid, strict=True):
         _show(first, example.pixels, f"{name[-16:]}: score {example.score:.2f}")
         draw_outline(first, example.annotated, ANNOTATION_COLOUR)
         if predicted:
             draw_outline(first, example.truth, "white")
-        for axes, kind, ranks in zip(others, KINDS, example.ranks, strict=False):
+        for axes, kind, ranks in zip(others, kinds, example.ranks, strict=False):
             _show_mask(axes, example, ranks, DEFAULT_THRESHOLD, kind)
     return figure
 

@@ -8,7 +8,6 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.evaluating.summary import Estimate, Summary
-from napari_slide2pixel.explaining.explanation import KINDS
 from napari_slide2pixel.reports.colours import MAP_STYLES
 
 
@@ -37,14 +36,14 @@ def panels_figure(summary: Summary, rows: Sequence[Sequence[Panel]]) -> Figure |
 
 
 def _draw(axes: Axes, summary: Summary, panel: Panel) -> None:
-    for kind, (colour, marker) in zip(KINDS, MAP_STYLES, strict=False):
+    for kind, (colour, marker) in zip(summary.maps, MAP_STYLES, strict=False):
         own = summary.find(panel.view, panel.metric, kind, panel.threshold)
         across, (mean, low, high) = _across(own), _figures(own)
         axes.plot(across, mean, marker=marker, color=colour, markersize=4, label=kind)
         axes.fill_between(across, low, high, color=colour, alpha=0.1, linewidth=0)
         chance = summary.find(panel.view, f"{panel.metric}_chance", kind, panel.threshold)
         axes.plot(_across(chance), _figures(chance)[0], ":", color=colour)
-    counted = summary.find(panel.view, panel.metric, KINDS[0], panel.threshold)
+    counted = summary.find(panel.view, panel.metric, summary.maps[0], panel.threshold)
     counts = axes.secondary_xaxis("top")
     counts.set_xticks(
         _across(counted), [str(each.count) for each in counted], fontsize=7, color="0.4"

@@ -13,6 +13,7 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating import folder
 from napari_slide2pixel.evaluating.experiments import Experiments, Findings, Reference
 from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summarise
+from napari_slide2pixel.explaining.explanation import KINDS, STEADY
 from napari_slide2pixel.manifest import (
     Entry,
     annotated_classes,
@@ -55,6 +56,7 @@ def evaluate(
     truth: StrPath | None = None,
     sample: int | None = None,
     seed: int = 0,
+    steady: bool = False,
     include_trained: bool = False,
     mpp: float | None = None,
     scheduler: str | None = None,
@@ -81,7 +83,7 @@ def evaluate(
     chosen = _chosen_class(lesion_class, model.card.lesion, classes)
     unet = segmenter.unet_sha256 if segmenter else None
     settings = digest(
-        model.card.model_dump(mode="json"), unet, chosen, sample, seed, include_trained
+        model.card.model_dump(mode="json"), unet, chosen, sample, seed, steady, include_trained
     )
     task = _Task(
         partial(shared_model, model.folder, model.card) if scheduler else lambda: model,
@@ -89,6 +91,7 @@ def evaluate(
         chosen,
         sample,
         seed,
+        steady,
         mpp,
         frozenset(slide.content_hash for card in cards for slide in card.slides),
         frozenset(healthy),
@@ -130,6 +133,7 @@ def evaluate(
             lesion_class=chosen,
             seed=seed,
             sample=sample,
+            maps=[*KINDS, STEADY] if steady else list(KINDS),
             slides=[names[entries[index].path] for index in sorted(done)],
             trained_on=sorted(set(trained_on)),
             trained_on_included=include_trained,
@@ -160,6 +164,7 @@ class _Task:
     lesion_class: str | None
     sample: int | None
     seed: int
+    steady: bool
     mpp: float | None
     trained_on: frozenset[str]
     healthy: frozenset[Path]
@@ -178,7 +183,7 @@ class _Task:
             return _Outcome(known, source)
         reference = self._reference(entry, slide, annotations or Annotations([]), progress)
         experiments = Experiments(slide, self.model(), reference, self.seed, progress)
-        return _Outcome(known, source, experiments.run(self.sample))
+        return _Outcome(known, source, experiments.run(self.sample, steady=self.steady))
 
     def _reference(
         self, entry: Entry, slide: Slide, annotations: Annotations, progress: Progress
