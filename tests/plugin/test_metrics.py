@@ -55,7 +55,7 @@ def test_a_prediction_is_a_layer_to_compare_with_and_to_save(
     explained, segmenter_folder, slide, tmp_path
 ):
     user, view = explained, explained.session.current
-    user.go_to(user.metrics)
+    user.open_annotations(slide.path.with_suffix(".geojson"))
     user.choose(user.metrics.segment_button, segmenter_folder, user.metrics.segmenting)
     layer = view.overlays[PREDICTION]
     predicted = s2p.Segmentation(slide, s2p.load_segmenter(segmenter_folder)).mask(

@@ -158,7 +158,9 @@ def test_notes_and_dismissals_go_to_their_own_slide(user, results, slide_path):
     assert top not in user.session.result.top(8)
     assert "(" in user.column(SCORE)[user.column(SLIDE).index(first)]
     user.qtbot.keyClicks(user.study.verdict.note_edit.native, "<b>fold")
-    user.click_row(0)
+    user.press_key(Qt.Key.Key_PageDown)
+    user.wait(lambda: not user.study.slides.is_busy)
+    assert user.session.current.slide.name == user.column(SLIDE)[0]
     (row,) = pd.read_csv(results / "verdicts.csv", dtype=str).itertuples()
     assert (row.slide, row.note) == (first, "<b>fold")
     assert user.study.verdict.note_edit.value == ""

@@ -32,6 +32,6 @@ def demo(
     if no_viewer or obstacle:
         say(f"The top slides and their top tiles are pictured in {place.results / REPORT_FILE}")
         command = subprocess.list2cmdline([sys.argv[0], "view", str(place.results)])
-        say(f"{obstacle or ''} To open the viewer on a desktop, run: {command}".strip())
+        say(f"{obstacle or ''}\nTo open the viewer on a desktop, run: {command}".strip())
         return
     view(place.results)

@@ -123,7 +123,9 @@ def draw_slide(demo: Demo, plan: SlidePlan) -> None:
 def _section(rng: np.random.Generator, size: tuple[int, int]) -> shapely.Polygon:
     outline = shapely.get_coordinates(blob(rng, 0, 0, 1000))
     spread = (outline - outline.min(axis=0)) / np.ptp(outline, axis=0)
-    return shapely.Polygon((0.02 + 0.96 * spread) * size)
+    # On a slide of nine tiles, most of a whole section would lie in edge tiles, which are left out.
+    margin = -0.12 if size == _UNSEEN_SIZE else 0.02
+    return shapely.Polygon((margin + (1 - 2 * margin) * spread) * size)
 
 
 def _small_section(rng: np.random.Generator) -> shapely.Polygon:

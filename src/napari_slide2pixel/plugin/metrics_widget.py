@@ -189,8 +189,9 @@ class MetricsWidget(Panel):
         """Keep the user's choice, until a new layer comes."""
         layers = truth_layers(self.session)
         view, chosen = self.session.current, self.layer_box.value
-        if layers and (layers[-1] not in self._known_layers or chosen not in layers):
-            chosen = layers[-1]
+        new = [layer for layer in layers if layer not in self._known_layers]
+        if layers and (new or chosen not in layers):
+            chosen = (new or layers)[-1]
         self._known_layers = layers
         offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
         self.save_button.setEnabled(bool(view and layers and isinstance(chosen, Shapes)))

@@ -127,6 +127,7 @@ class StudyTable(QTableView):
         self.name: str | None = None
         """The chosen slide, even while the filter hides it."""
         self._is_arranging = False
+        self._neighbours: dict[int, str | None] = {}
         self.setModel(self.slides)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
@@ -167,9 +168,19 @@ class StudyTable(QTableView):
         self._is_arranging = False
 
     def step(self, by: int) -> None:
-        if rows := self.slides.rows:
-            row = self._row()
-            self.selectRow(0 if row is None else min(max(row + by, 0), len(rows) - 1))
+        names = [slide.record.name for slide in self.slides.rows]
+        wanted = self._neighbours.get(by) or self._neighbour(by)
+        if wanted in names:
+            self.selectRow(names.index(wanted))
+
+    def hold_place(self) -> None:
+        """The chosen slide is about to fall in rank. The next step must not skip those between."""
+        self._neighbours = self._neighbours or {by: self._neighbour(by) for by in (1, -1)}
+
+    def _neighbour(self, by: int) -> str | None:
+        row = self._row()
+        beside = 0 if row is None else row + by
+        return self.slides.rows[beside].record.name if 0 <= beside < len(self.slides.rows) else None
 
     def selectionChanged(self, selected: Any, deselected: Any) -> None:  # noqa: N802
         super().selectionChanged(selected, deselected)
@@ -184,7 +195,7 @@ class StudyTable(QTableView):
         return names.index(self.name) if self.name in names else None
 
     def _choose(self, index: QModelIndex) -> None:
-        self.name = self.slides.rows[index.row()].record.name
+        self.name, self._neighbours = self.slides.rows[index.row()].record.name, {}
         self.chosen.emit(self.name)
 
     def _sort(self, column: int) -> None:

@@ -158,6 +158,7 @@ class StudyWidget(Panel):
             with self._faults_shown():
                 review.dismiss(record.name, tile, self.verdict.reader, dismissed=gone)
                 (result.dismissed.add if gone else result.dismissed.discard)(tile)
+            self.table.hold_place()
             view.show_dismissed()
             self.session.select(view, tile)
             self._reload()

@@ -36,7 +36,8 @@ class VerdictPanel(QWidget):
         )
         self._form = form(self.grade_box, self.note_edit, self.reader_edit)
         findings = list(self.buttons.values())
-        stack(self, self.heading, self.message, findings, self._form.native, self.signature)
+        parts = (self.heading, self.message, findings, self._form.native, self.signature)
+        stack(self, *parts).addStretch()
         for each in self.buttons.values():
             each.setCheckable(True)
         self._slide: ReviewedSlide | None = None

@@ -119,7 +119,7 @@ def _calibrate(tops: Logits, labels: Labels, validation_count: int) -> tuple[flo
     weights = np.ones(len(labels))
     weights[-validation_count:] = 2
     spread = tops.std() or 1.0
-    line = LogisticRegression(C=10).fit(tops[:, None] / spread, labels, weights)
+    line = LogisticRegression().fit(tops[:, None] / spread, labels, 10 * weights)  # a mild penalty
     # A falling line would turn the maximum into a minimum.
     slope = max(float(line.coef_[0, 0]), 1e-3) / spread
     bias = float(line.intercept_[0] + (line.coef_[0, 0] / spread - slope) * tops.mean())
