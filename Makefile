@@ -13,6 +13,7 @@ test: .venv/installed-test
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate napari.yaml
+	$(BIN)/mkdocs build --strict
 	$(BIN)/pytest
 
 bench: .venv/installed-test
@@ -23,6 +24,7 @@ bench: .venv/installed-test
 	$(BIN)/python benchmarks/viewing.py "$(SLIDE)"
 	$(BIN)/python benchmarks/first_paint.py "$(SLIDE)"
 	$(BIN)/python benchmarks/annotations.py "$(SLIDE)"
+	$(BIN)/python benchmarks/study.py
 	$(BIN)/python benchmarks/training_memory.py
 
 $(BIN)/python:
