@@ -17,6 +17,15 @@ from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.progress import no_progress
 
 IMAGES = Path(__file__).absolute().parents[1] / "docs" / "images"
+SLIDE = "synthetic-unseen-1"
+
+
+def wait(is_ready: Callable[[], object]) -> None:
+    settled = time.monotonic() + 2
+    while time.monotonic() < settled:
+        QApplication.processEvents()
+        time.sleep(0.02)
+        settled = settled if is_ready() else time.monotonic() + 2
 
 
 def main() -> None:
@@ -29,27 +38,28 @@ def main() -> None:
     def save(name: str, tab: object, is_ready: Callable[[], object] = lambda: True) -> None:
         tabs.setCurrentWidget(tab)
         tabs.score.model.edit.value = "model"  # not this computer's path
-        settled = time.monotonic() + 2
-        while time.monotonic() < settled:
-            QApplication.processEvents()
-            time.sleep(0.02)
-            settled = settled if is_ready() else time.monotonic() + 2
+        wait(is_ready)
         picture = Image.fromarray(viewer.screenshot(canvas_only=False, flash=False))
         picture.convert("RGB").save(IMAGES / f"{name}.jpg", quality=85)
 
     tabs.study.pages.setCurrentWidget(tabs.study.doses)
     save("study", tabs.study, lambda: session.result)
-    save("scored", tabs.score)
-    session.navigation.step(1)
-    save("explained", tabs.explain)
-    save("metrics", tabs.metrics, lambda: tabs.metrics.rows is not None)
-    viewer.fit_to_view(layers=[session.current.layer])
     os.chdir(demo.folder)
     tabs.train.show_model(Path("model"))
     save("train", tabs.train)
-    session.set_result(session.current, None)
+
+    viewer.layers.clear()
+    tabs.score.open(demo.folder / "slides" / f"{SLIDE}.tif")
+    wait(lambda: session.current)
     tabs.score.tissue.preview()
     save("tissue", tabs.score, tabs.score.tissue.summary.text)
+    tabs.score.score()
+    save("scored", tabs.score, lambda: session.result)
+    session.navigation.step(1)
+    tabs.explain.explain_selected()
+    save("explained", tabs.explain, lambda: not tabs.explain.job.is_busy)
+    tabs.metrics.open(demo.folder / "annotations" / f"{SLIDE}.geojson")
+    save("metrics", tabs.metrics, lambda: tabs.metrics.rows is not None)
     viewer.close()
 
 

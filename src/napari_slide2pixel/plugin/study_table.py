@@ -9,7 +9,7 @@ from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QTableView
+from qtpy.QtWidgets import QHeaderView, QTableView
 
 from napari_slide2pixel.plugin.controls import plain_tooltip
 from napari_slide2pixel.results.doses import dose_levels
@@ -134,6 +134,7 @@ class StudyTable(QTableView):
         self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
         self.setMinimumHeight(230)
         self.setWordWrap(False)
+        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # names differ at their ends
         self.setTabKeyNavigation(False)
         header, numbers = self.horizontalHeader(), self.verticalHeader()
         assert header is not None
@@ -141,7 +142,7 @@ class StudyTable(QTableView):
         numbers.hide()
         numbers.setDefaultSectionSize(_THUMBNAIL + 4)
         header.setMinimumSectionSize(20)
-        header.setStretchLastSection(True)
+        header.setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
         header.setSectionsClickable(True)
         header.sectionClicked.connect(self._sort)
         for column, (_, width, _) in enumerate(_COLUMNS):
@@ -158,6 +159,9 @@ class StudyTable(QTableView):
         scrolled = bar.value() if bar else 0
         self.clearSpans()
         self.slides.arrange()
+        self.setColumnHidden(
+            STUDY, len({each.record.cell("study") for each in self.slides.all}) < 2
+        )
         for row, slide in enumerate(self.slides.rows[:_MOST_SPANS]):
             if not slide.rank:
                 self.setSpan(row, SCORE, 1, VERDICT - SCORE)
