@@ -62,7 +62,7 @@ def evaluate(
             overwrite=overwrite,
             progress=progress,
         )
-    print_table(["t = 0.9", "count", *summary.maps], headlines(summary))
+    print_table(["t = 0.9", "count", *summary.maps], headlines(summary, intervals=False))
     fate = "INCLUDED" if include_trained else "left out"
     say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")
     say(f"{len(summary.slides)} slides; {len(summary.trained_on)} that were trained on are {fate}.")

@@ -39,24 +39,27 @@ _HEADLINES = [
 ]
 
 
-def headlines(summary: Summary) -> list[list[str]]:
+def headlines(summary: Summary, *, intervals: bool) -> list[list[str]]:
     """Return rows of a name, a count, and a cell for each map, at the default threshold."""
 
-    def one(view: str, metric: str, kind: str, at: float | None) -> Mean | None:
-        found = summary.find(view, metric, kind)
-        return next(
-            (e for e in found if e.at == at and e.threshold in (None, DEFAULT_THRESHOLD)), None
-        )
+    def means(view: str, metric: str, at: float | None) -> list[Mean | None]:
+        found = (summary.find(view, metric, kind) for kind in summary.maps)
+        return [
+            next((e for e in own if e.at == at and e.threshold in (None, DEFAULT_THRESHOLD)), None)
+            for own in found
+        ]
+
+    def bare(mean: Mean | None) -> str:
+        return figure_text(mean.mean if mean else None)
 
     rows = []
     for name, view, metric, at in _HEADLINES:
-        if first := one(view, metric, summary.maps[0], at):
-            cells = []
-            for kind in summary.maps:
-                chance = one(view, f"{metric}_chance", kind, at)
-                beside = f"\nchance {figure_text(chance.mean)}" if chance else ""
-                cells.append(mean_text(one(view, metric, kind, at)) + beside)
-            rows.append([name, f"{first.count} on {first.slides} slides", *cells])
+        own, chances = means(view, metric, at), means(view, f"{metric}_chance", at)
+        if first := own[0]:
+            count = f"{first.count} on {first.slides} slides" if intervals else str(first.count)
+            rows.append([name, count, *map(mean_text if intervals else bare, own)])
+            if any(chances):
+                rows.append(["  by chance", "", *map(bare, chances)])
     return rows
 
 
@@ -87,7 +90,7 @@ def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
         card=card,
         summary=summary,
         kinds=summary.maps,
-        headlines=headlines(summary),
+        headlines=headlines(summary, intervals=True),
         tile_auc=mean_text(summary.tile_auc),
         figures=figures,
     )

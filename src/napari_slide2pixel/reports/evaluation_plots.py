@@ -45,9 +45,8 @@ def _draw(axes: Axes, summary: Summary, panel: Panel) -> None:
         axes.plot(_across(chance), _figures(chance)[0], ":", color=colour)
     counted = summary.find(panel.view, panel.metric, summary.maps[0], panel.threshold)
     counts = axes.secondary_xaxis("top")
-    counts.set_xticks(
-        _across(counted), [str(each.count) for each in counted], fontsize=7, color="0.4"
-    )
+    counts.set_xticks(_across(counted), [str(each.count) for each in counted])
+    counts.tick_params(labelsize=7, labelcolor="0.4", labelrotation=90 * (len(counted) > 8))
     axes.set(xlabel=panel.across, ylabel=panel.metric.replace("_", " ").replace("iou", "IoU"))
     axes.set_title(panel.title, fontsize=10)
     if panel.metric != "logit_drop":
