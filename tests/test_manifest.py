@@ -68,9 +68,11 @@ def test_any_other_pair_of_labels_is_read_with_positive(tmp_path):
         labels_of(entries, "ill")
 
 
-def test_windows_micro_and_degree_signs_are_not_japanese(tmp_path):
-    (entry,) = read(tmp_path, "slide,dose\na.svs,10 µg/kg at 37°C\n".encode("cp1252"))
-    assert entry.columns["dose"] == "10 µg/kg at 37°C"
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "cp1252"])
+@pytest.mark.parametrize("cell", ["10 µg/kg at 37°C", "µ", "it\N{RIGHT SINGLE QUOTATION MARK}s"])
+def test_a_lone_sign_is_not_japanese(tmp_path, cell, encoding):
+    (entry,) = read(tmp_path, f"slide,dose\na.svs,{cell}\n".encode(encoding))
+    assert entry.columns["dose"] == cell
 
 
 def test_merged_cells_count_for_each_row_and_a_formula_needs_its_value(tmp_path):

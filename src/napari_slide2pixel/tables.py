@@ -6,11 +6,11 @@ import itertools
 import re
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.text import decoded
+from napari_slide2pixel.text import CODE_PAGES, decoded
 from napari_slide2pixel.workbook import MOST_ROWS, read_sheets
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls", ".ods")
@@ -31,7 +31,13 @@ def words(text: str) -> str:
     return " ".join(re.findall(r"[^\W_]+", folded(text)))
 
 
-def read_table(path: Path, required: Collection[str], optional: Collection[str] = ()) -> Rows:
+def read_table(
+    path: Path,
+    required: Collection[str],
+    optional: Collection[str] = (),
+    *,
+    code_pages: Sequence[str] = CODE_PAGES,
+) -> Rows:
     """Return the rows under the header, all as text. Known columns get the spelling given here."""
 
     def key(name: str) -> str:
@@ -42,7 +48,7 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
     def known_names(cells: list[str]) -> int:
         return len(known.keys() & set(map(key, cells)))
 
-    rows = _read_rows(path, known_names)
+    rows = _read_rows(path, known_names, code_pages)
     top = rows[:_HEADER_WITHIN_ROWS] or [[]]
     start = max(range(len(top)), key=lambda index: known_names(top[index]))
     header = [known.get(key(cell), cell.strip()) for cell in top[start]]
@@ -56,7 +62,9 @@ def read_table(path: Path, required: Collection[str], optional: Collection[str] 
     return dict(_records(path, header, rows, start))
 
 
-def _read_rows(path: Path, known_names: Callable[[list[str]], int]) -> list[list[str]]:
+def _read_rows(
+    path: Path, known_names: Callable[[list[str]], int], code_pages: Sequence[str]
+) -> list[list[str]]:
     """Return the rows of the sheet, or by the separator, that gives the best header."""
 
     def likeness(rows: Iterable[list[str]]) -> tuple[int, int]:
@@ -81,7 +89,7 @@ def _read_rows(path: Path, known_names: Callable[[list[str]], int]) -> list[list
                     "Save the right one as a file of its own."
                 )
             return sheets[best]
-        text = decoded(path.read_bytes())
+        text = decoded(path.read_bytes(), code_pages)
         separator = max(",;\t|", key=lambda separator: likeness(_split(text, separator)))
         rows = list(itertools.islice(_split(text + "\n\n", separator), MOST_ROWS + 3))
     except OSError as error:

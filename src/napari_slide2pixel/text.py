@@ -1,20 +1,16 @@
 """From a file's bytes to its text."""
 
-import re
+from collections.abc import Sequence
 
-import charset_normalizer
+import chardet
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252", "cp932"]
-
-
-def decoded(data: bytes) -> str:
-    """Return the text, or none if the bytes are not text."""
-    matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=1)
-    return str(min(matches, key=_unlikeliness, default=""))
+CODE_PAGES = ("cp1252", "cp932")
 
 
-def _unlikeliness(match: charset_normalizer.CharsetMatch) -> int:
-    """Valid UTF-8 is no accident. A lone half-width katakana is Windows-1252's µ or °."""
-    if "utf_8" in match.could_be_from_charset:
-        return 0
-    return 2 if re.search("[ -~][\uff61-\uff9f][ -~]", str(match)) else 1
+def decoded(data: bytes, code_pages: Sequence[str] = CODE_PAGES) -> str:
+    """Return text in Unicode or one of the code pages, or none if the bytes are not text."""
+    encodings = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", *code_pages]
+    found = chardet.detect(
+        data, include_encodings=encodings, max_bytes=len(data) + 1, no_match_encoding=code_pages[0]
+    )
+    return data.decode(found["encoding"], "replace") if found["encoding"] else ""

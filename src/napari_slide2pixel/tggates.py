@@ -102,7 +102,8 @@ def _entry(
 
 
 def _of_organ(path: Path, organ: str, required: list[str], optional: Collection[str]) -> Rows:
-    rows = read_table(path, [*_ANIMAL, "ORGAN", *required], optional)
+    # The archive's few Greek letters are too few to tell its Shift JIS from Windows-1252.
+    rows = read_table(path, [*_ANIMAL, "ORGAN", *required], optional, code_pages=["cp932"])
     kept = {number: row for number, row in rows.items() if folded(row["ORGAN"]) == folded(organ)}
     if not kept:
         organs = _listed(row["ORGAN"] for row in rows.values())
