@@ -6,6 +6,8 @@ import os
 import re
 import shutil
 import uuid
+import zipfile
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -23,6 +25,8 @@ Record = TypeVar("Record", bound=BaseModel)
 
 CACHE_VARIABLE = "SLIDE2PIXEL_CACHE"
 REPORT_FILE = "report.html"
+DAMAGED_ARRAYS = (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error)
+"""What reading a damaged .npz file can raise."""
 
 # What a spreadsheet would run as a formula. A signed number is harmless.
 _FORMULA = re.compile(r"(?![+-]?[\d.,]*$)\s*[=+\-@]")

@@ -1,7 +1,5 @@
 """Explanations on disk, a file for each tile. Imports no torch."""
 
-import zipfile
-import zlib
 from contextlib import suppress
 from pathlib import Path
 
@@ -9,7 +7,7 @@ import numpy as np
 
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.storage import atomic
+from napari_slide2pixel.storage import DAMAGED_ARRAYS, atomic
 
 _STEPS = 10_000  # ranks are rounded down, so a threshold of four decimals gives the same mask
 
@@ -30,7 +28,7 @@ def load_explanations(folder: Path) -> dict[Tile, Explanation]:
     found = {}
     for path in sorted(folder.glob("[!.]*.npz")):
         with (
-            suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error),
+            suppress(*DAMAGED_ARRAYS),
             path.open("rb") as file,
             np.load(file) as stored,
         ):

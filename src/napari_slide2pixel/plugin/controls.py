@@ -1,21 +1,18 @@
 """Small parts that the widgets share."""
 
 import html
-import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
-from magicgui.types import FileDialogMode
-from magicgui.widgets import ComboBox, Container, FileEdit, LineEdit, Widget
+from magicgui.widgets import ComboBox, Container, Widget
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
-from qtpy.QtCore import QSize, Qt
+from qtpy.QtCore import QObject, QSize, Qt, QTimer
+from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
-    QFileDialog,
     QFrame,
     QHBoxLayout,
     QHeaderView,
@@ -166,35 +163,16 @@ def plain_tooltip(text: str) -> str:
     return f"<p>{html.escape(text)}</p>"
 
 
-def folder_field(label: str, tooltip: str) -> FileEdit:
-    field = FileEdit(label=label, mode=FileDialogMode.EXISTING_DIRECTORY, tooltip=tooltip)
-    field.choose_btn.text = "Choose…"
-    return field
+def after_a_pause(owner: QObject, milliseconds: int, action: Callable[[], None]) -> QTimer:
+    """Return a timer that acts once, when it has not been started again for so long."""
+    timer = QTimer(owner)
+    timer.setSingleShot(True)
+    timer.setInterval(milliseconds)
+    timer.timeout.connect(action)
+    return timer
 
 
-def typed_path(field: FileEdit | LineEdit) -> Path | None:
-    line = field.line_edit if isinstance(field, FileEdit) else field
-    typed = line.value.strip().strip('"')
-    return Path(typed).expanduser().absolute() if typed else None
-
-
-def unused(path: Path) -> Path:
-    """Return the path, or the first like it that does not exist."""
-    numbered = (path.with_name(f"{path.stem}-{n}{path.suffix}") for n in itertools.count(2))
-    return next(each for each in itertools.chain([path], numbered) if not each.exists())
-
-
-def ask_for_folder(parent: QWidget, question: str, near: Path | None = None) -> Path | None:
-    chosen = QFileDialog.getExistingDirectory(parent, question, str(near or ""))
-    return Path(chosen) if chosen else None
-
-
-def ask_for_file(
-    parent: QWidget, what: str, suffixes: Sequence[str], near: Path | None
-) -> Path | None:
-    patterns = " ".join(f"*{case}" for suffix in suffixes for case in (suffix, suffix.upper()))
-    start = str(near.parent) if near else ""
-    chosen, _ = QFileDialog.getOpenFileName(
-        parent, f"Open {what}", start, f"{what.capitalize()} ({patterns});;All files (*)"
-    )
-    return Path(chosen) if chosen else None
+def tissue_icon(picture: QPixmap) -> QIcon:
+    icon = QIcon(picture)
+    icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
+    return icon

@@ -6,7 +6,6 @@ import pandas as pd
 from magicgui.widgets import CheckBox, ComboBox
 from napari import Viewer
 from napari.layers import Layer, Shapes
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QFileDialog
 
 from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
@@ -20,8 +19,7 @@ from napari_slide2pixel.plugin.controls import (
     Plot,
     Table,
     Text,
-    ask_for_file,
-    ask_for_folder,
+    after_a_pause,
     button,
     form,
     offer,
@@ -29,6 +27,7 @@ from napari_slide2pixel.plugin.controls import (
 from napari_slide2pixel.plugin.explain_widget import MAP_NAMES
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.metrics_display import METRIC_HEADINGS, show_curves
+from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder
 from napari_slide2pixel.plugin.segment_job import SegmentJob
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import (
@@ -95,10 +94,7 @@ class MetricsWidget(Panel):
         self._known_layers: list[Layer] = []
         self._picked_class: str | None = None
         self._compared: object = None
-        self._quiet = QTimer(self)
-        self._quiet.setSingleShot(True)
-        self._quiet.setInterval(150)
-        self._quiet.timeout.connect(self._compare)
+        self._quiet = after_a_pause(self, 150, self._compare)
 
         self.layer_box.changed.connect(self._refresh, max_args=0)
         self.class_box.changed.connect(self._pick_class)

@@ -10,16 +10,9 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.sources import PACK_SUFFIX, is_zoo_model, model_folder
 from napari_slide2pixel.networks.weights import is_hub_name
 from napari_slide2pixel.networks.wsinfer import read_zoo_config
-from napari_slide2pixel.plugin.controls import (
-    ask_for_file,
-    ask_for_folder,
-    button,
-    form,
-    offer,
-    stack,
-    typed_path,
-)
+from napari_slide2pixel.plugin.controls import button, form, offer, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder, typed_path
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress
 

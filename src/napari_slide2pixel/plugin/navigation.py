@@ -7,9 +7,9 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 from napari.layers import Layer
-from qtpy.QtCore import QTimer
 
 from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.plugin.controls import after_a_pause
 from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
 from napari_slide2pixel.plugin.slide_view import (
@@ -35,10 +35,7 @@ class Navigation:
     def __init__(self, session: "Session") -> None:
         self._session = session
         self._applied: WeakKeyDictionary[Layer, float] = WeakKeyDictionary()
-        self._settled = QTimer(session)
-        self._settled.setSingleShot(True)
-        self._settled.setInterval(120)
-        self._settled.timeout.connect(self.suit_zoom)
+        self._settled = after_a_pause(session, 120, self.suit_zoom)
         viewer = session.viewer
         # A layer's own callbacks would fire only while it is the active one.
         viewer.mouse_drag_callbacks.append(self._on_press)

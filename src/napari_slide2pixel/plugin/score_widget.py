@@ -10,9 +10,10 @@ from napari.layers import Layer
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.networks.sources import read_card
-from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_file, button, form, offer
+from napari_slide2pixel.plugin.controls import Panel, Text, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
+from napari_slide2pixel.plugin.paths import ask_for_file
 from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_layer import slide_layer_data

@@ -7,18 +7,10 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_slide2pixel.networks.sources import read_card
-from napari_slide2pixel.plugin.controls import (
-    Text,
-    ask_for_file,
-    ask_for_folder,
-    button,
-    folder_field,
-    form,
-    stack,
-    typed_path,
-)
+from napari_slide2pixel.plugin.controls import Text, button, form, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
+from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder, folder_field, typed_path
 from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress

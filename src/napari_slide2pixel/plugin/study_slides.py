@@ -8,8 +8,8 @@ from qtpy.QtCore import Signal
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.store import load_explanations
-from napari_slide2pixel.plugin.controls import ask_for_folder
 from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.paths import ask_for_folder
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import annotation_layer_data
 from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data

@@ -11,7 +11,7 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHeaderView, QTableView
 
-from napari_slide2pixel.plugin.controls import plain_tooltip
+from napari_slide2pixel.plugin.controls import plain_tooltip, tissue_icon
 from napari_slide2pixel.results.doses import dose_levels
 from napari_slide2pixel.results.review import ReviewedSlide
 from napari_slide2pixel.tables import folded
@@ -213,9 +213,7 @@ class StudyTable(QTableView):
 
 @lru_cache(maxsize=256)
 def _icon(path: Path, version: str | None) -> QIcon:
-    icon = QIcon(picture := QPixmap(str(path)))
-    icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
-    return icon
+    return tissue_icon(QPixmap(str(path)))
 
 
 def _percent(share: float | None) -> str:

@@ -13,9 +13,10 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.networks.sources import is_zoo_model
-from napari_slide2pixel.plugin.controls import Panel, Text, ask_for_folder, button, stack, unused
+from napari_slide2pixel.plugin.controls import Panel, Text, button, stack
 from napari_slide2pixel.plugin.dose_panel import DosePanel
 from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.paths import ask_for_folder, unused
 from napari_slide2pixel.plugin.preferences import remember, remembered
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.study_run import StudyRun

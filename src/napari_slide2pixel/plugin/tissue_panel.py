@@ -3,14 +3,13 @@
 from collections.abc import Callable
 
 from magicgui.widgets import ComboBox
-from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QGridLayout, QWidget
 
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin import overlays
-from napari_slide2pixel.plugin.controls import Text, button, form, offer
+from napari_slide2pixel.plugin.controls import Text, after_a_pause, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import REGION_KEY, annotations_of
@@ -45,10 +44,7 @@ class TissuePanel(QWidget):
             layout.addWidget(each, *divmod(place, 2))
         for row, part in enumerate((self._form.native, self.job, self.summary), 2):
             layout.addWidget(part, row, 0, 1, 2)
-        self._quiet = QTimer(self)
-        self._quiet.setSingleShot(True)
-        self._quiet.setInterval(200)
-        self._quiet.timeout.connect(self._show_tiles)
+        self._quiet = after_a_pause(self, 200, self._show_tiles)
         self.region_box.changed.connect(self.retile, max_args=0)
         session.truth_edited.connect(self.retile)
         session.changed.connect(self._refresh)

@@ -4,11 +4,12 @@ import matplotlib
 from matplotlib.colors import to_hex
 from PIL import Image
 from qtpy.QtCore import QSize, Qt, QTimer, Signal
-from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtGui import QImage, QPixmap
 from qtpy.QtWidgets import QHBoxLayout, QLabel, QListWidget, QListWidgetItem, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin.controls import tissue_icon
 from napari_slide2pixel.plugin.slide_view import Result
 from napari_slide2pixel.reports.colours import SCORE_COLOURMAP
 
@@ -64,10 +65,7 @@ class TopTiles(QListWidget):
         except Slide2PixelError:
             item.setText(f"{item.text()} unreadable")
             return
-        picture = _pixmap(Image.fromarray(pixels))
-        icon = QIcon(picture)
-        icon.addPixmap(picture, QIcon.Mode.Selected)  # or Qt would tint the stain
-        item.setIcon(icon)
+        item.setIcon(tissue_icon(_pixmap(Image.fromarray(pixels))))
 
 
 class ScoreLegend(QWidget):

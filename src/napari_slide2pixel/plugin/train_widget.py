@@ -9,21 +9,15 @@ from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_slide2pixel.manifest import Entry, collect_slides
-from napari_slide2pixel.plugin.controls import (
-    Panel,
-    Plot,
-    Table,
-    Text,
+from napari_slide2pixel.plugin.controls import Panel, Plot, Table, Text, button, form, stack
+from napari_slide2pixel.plugin.job_bar import JobBar
+from napari_slide2pixel.plugin.paths import (
     ask_for_file,
     ask_for_folder,
-    button,
     folder_field,
-    form,
-    stack,
     typed_path,
     unused,
 )
-from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress

@@ -1,8 +1,6 @@
 """The results folder: a record per slide, and the ranking that is built from them."""
 
 import os
-import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +14,7 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.storage import (
+    DAMAGED_ARRAYS,
     StrPath,
     atomic,
     digest,
@@ -100,7 +99,7 @@ class ResultsFolder:
                 raise ValueError(f"{TILES_FILE} was changed")
             grid = [Tile(*row) for row in table[list(Tile._fields)].to_numpy(int).tolist()]
             return Scores(grid, logits, table["exact"].to_numpy(bool), coverage, record.strangeness)
-        except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        except DAMAGED_ARRAYS as error:
             raise Slide2PixelError(
                 f"The scores in {folder} are damaged ({error}). Score the slide again."
             ) from error

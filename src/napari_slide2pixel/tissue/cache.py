@@ -1,14 +1,12 @@
 """Tissue masks that were found before."""
 
-import zipfile
-import zlib
 from contextlib import suppress
 
 import numpy as np
 
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import atomic, cache_folder, digest
+from napari_slide2pixel.storage import DAMAGED_ARRAYS, atomic, cache_folder, digest
 from napari_slide2pixel.tissue.mask import RULE, TissueMask, find_tissue
 
 
@@ -16,7 +14,7 @@ def cached_tissue(slide: Slide, progress: Progress) -> TissueMask:
     key = digest(RULE, slide.require_mpp(), slide.content_hash)
     path = cache_folder() / "tissue" / f"{key[:40]}.npz"
     with (
-        suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error),
+        suppress(*DAMAGED_ARRAYS),
         path.open("rb") as file,
         np.load(file) as stored,
     ):
