@@ -75,6 +75,13 @@ def test_a_lone_sign_is_not_japanese(tmp_path, cell, encoding):
     assert entry.columns["dose"] == cell
 
 
+def test_no_letter_is_lost_in_decoding(tmp_path):
+    rows = "slide,study\n" + "".join(f"{n}.svs,S1\n" for n in range(300))
+    assert read(tmp_path, f"{rows}a.svs,高用量\n".encode("cp932"))[-1].study == "高用量"
+    with pytest.raises(Slide2PixelError, match="cannot be read as a table"):
+        read(tmp_path, rows.encode() + b"a.svs,\x81 \n")
+
+
 def test_merged_cells_count_for_each_row_and_a_formula_needs_its_value(tmp_path):
     book = openpyxl.Workbook()
     for row in (["slide", "label"], ["a.svs", 1], ["b.svs"], ["c.svs"]):

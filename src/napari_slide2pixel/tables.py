@@ -94,7 +94,7 @@ def _read_rows(
         rows = list(itertools.islice(_split(text + "\n\n", separator), MOST_ROWS + 3))
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error
-    except csv.Error as error:
+    except (csv.Error, UnicodeDecodeError) as error:
         raise Slide2PixelError(f"{path} cannot be read as a table: {error}.") from error
     if len(rows) > MOST_ROWS + 2:
         raise Slide2PixelError(f"{path} has over {MOST_ROWS:,} rows: too many for a table.")
