@@ -9,7 +9,7 @@ from typing import Any
 
 from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
-from qtpy.QtWidgets import QHeaderView, QTableView
+from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
 
 from napari_slide2pixel.plugin.controls import plain_tooltip, tissue_icon
 from napari_slide2pixel.results.doses import dose_levels
@@ -21,7 +21,7 @@ _COLUMNS = [
     ("#", 26, "The rank by score."),
     ("Slide", 100, "Click a slide to open it. Page Down and Page Up step through them."),
     ("Score", 44, "Of the highest tile. In brackets: the model's own, before dismissals."),
-    (">0.5", 40, "The share of the slide's tiles that score above 0.5."),
+    (">0.5", 48, "The share of the slide's tiles that score above 0.5."),
     ("Study", 44, "From the manifest."),
     ("Dose", 54, "From the manifest."),
     ("Verdict", 62, "The last verdict on the slide."),
@@ -118,6 +118,12 @@ class Slides(QAbstractTableModel):
         return all(term in text for term in terms)
 
 
+class _Names(QStyledItemDelegate):
+    def initStyleOption(self, option: Any, index: Any) -> None:  # noqa: N802
+        super().initStyleOption(option, index)
+        option.textElideMode = Qt.TextElideMode.ElideMiddle  # names differ at their ends
+
+
 class StudyTable(QTableView):
     chosen = Signal(str)
 
@@ -134,7 +140,7 @@ class StudyTable(QTableView):
         self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
         self.setMinimumHeight(230)
         self.setWordWrap(False)
-        self.setTextElideMode(Qt.TextElideMode.ElideMiddle)  # names differ at their ends
+        self.setItemDelegateForColumn(SLIDE, _Names(self))
         self.setTabKeyNavigation(False)
         header, numbers = self.horizontalHeader(), self.verticalHeader()
         assert header is not None
