@@ -12,12 +12,11 @@ from PIL import Image
 from qtpy.QtWidgets import QApplication
 
 from napari_slide2pixel.demo.run import prepare_demo
-from napari_slide2pixel.demo.study import Demo
+from napari_slide2pixel.demo.study import SAMPLE, Demo
 from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.progress import no_progress
 
 IMAGES = Path(__file__).absolute().parents[1] / "docs" / "images"
-SLIDE = "synthetic-unseen-1"
 
 
 def wait(is_ready: Callable[[], object]) -> None:
@@ -49,7 +48,7 @@ def main() -> None:
     save("train", tabs.train)
 
     viewer.layers.clear()
-    tabs.score.open(demo.folder / "slides" / f"{SLIDE}.tif")
+    tabs.score.open(demo.slide(SAMPLE))
     wait(lambda: session.current)
     tabs.score.tissue.preview()
     save("tissue", tabs.score, tabs.score.tissue.summary.text)
@@ -58,7 +57,7 @@ def main() -> None:
     session.navigation.step(1)
     tabs.explain.explain_selected()
     save("explained", tabs.explain, lambda: not tabs.explain.job.is_busy)
-    tabs.metrics.open(demo.folder / "annotations" / f"{SLIDE}.geojson")
+    tabs.metrics.open(demo.annotations(SAMPLE))
     save("metrics", tabs.metrics, lambda: tabs.metrics.rows is not None)
     viewer.close()
 

@@ -10,6 +10,7 @@ import pytest
 import shapely
 import tifffile
 from PIL import Image
+from safetensors.torch import save_file
 
 from napari_slide2pixel.demo.liver import Stain, blob, draw_liver
 
@@ -123,3 +124,9 @@ ZOO_CONFIG = {
         {"name": "Normalize", "arguments": {"mean": [0.7, 0.6, 0.7], "std": [0.1, 0.2, 0.1]}},
     ],
 }
+
+
+def write_zoo_model(folder, network):
+    folder.mkdir(exist_ok=True)
+    save_file(network.state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(ZOO_CONFIG))

@@ -1,7 +1,6 @@
 """The manual's examples, run on small stand-ins for the files that they name."""
 
 import functools
-import json
 import re
 import shlex
 import shutil
@@ -10,7 +9,6 @@ from pathlib import Path
 import pytest
 import timm
 import typer
-from safetensors.torch import save_file
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.cli.app import app
@@ -28,18 +26,14 @@ ONLY_PARSED = {"view", "demo", "tggates", "--scheduler"}
 
 
 @pytest.fixture
-def desk(tmp_path, monkeypatch, manifest, slide_path):
+def desk(tmp_path, monkeypatch, manifest):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(manifest.parent, tmp_path, dirs_exist_ok=True)
     making.write_svs(tmp_path / "12345.svs", making.unseen_pixels())
     making.write_geojson(tmp_path / "12345.geojson", (making.FOCUS, "Necrosis"))
     making.write_slide(tmp_path / "new-study" / "1.tif", making.liver(256, 128))
     Path("new-study.csv").write_text("slide,dose,annotations\n12345.svs,High,12345.geojson\n")
-    Path("zoo-model").mkdir()
-    Path("zoo-model/config.json").write_text(json.dumps(making.ZOO_CONFIG))
-    save_file(
-        timm.create_model("resnet18", num_classes=3).state_dict(), "zoo-model/model.safetensors"
-    )
+    making.write_zoo_model(tmp_path / "zoo-model", timm.create_model("resnet18", num_classes=3))
     for module, name, quick in (
         (train, "train_model", {"head": "linear"}),
         (train_segmenter, "train_segmenter", {"epochs": 1}),

@@ -11,7 +11,6 @@ import timm
 import torch
 from captum.attr import LayerGradientXActivation
 from PIL import Image
-from safetensors.torch import save_file
 from scipy.stats import rankdata
 from torch import nn
 from torchvision import transforms
@@ -151,8 +150,7 @@ def test_a_classifier_whose_outputs_would_mislead_is_refused(ending, message):
 @pytest.fixture
 def zoo(tmp_path):
     network, config = seeded("resnet18", 3), making.ZOO_CONFIG
-    save_file(network.state_dict(), tmp_path / "model.safetensors")
-    (tmp_path / "config.json").write_text(json.dumps(config))
+    making.write_zoo_model(tmp_path, network)
     return tmp_path, network, config
 
 

@@ -1,14 +1,11 @@
 """Open a slide, score it, explain a tile, compare with annotations."""
 
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 import shapely
 import timm
 from PIL import Image
-from safetensors.torch import save_file
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.explaining.agreement import METRICS
@@ -126,10 +123,7 @@ def test_a_transformed_shapes_layer_is_compared_where_it_shows(explained):
 def test_a_zoo_models_class_is_chosen_and_its_resized_map_lies_on_its_tile(
     user, slide_path, tmp_path
 ):
-    save_file(
-        timm.create_model("resnet18", num_classes=3).state_dict(), tmp_path / "model.safetensors"
-    )
-    (tmp_path / "config.json").write_text(json.dumps(making.ZOO_CONFIG))
+    making.write_zoo_model(tmp_path, timm.create_model("resnet18", num_classes=3))
     user.open_slide(slide_path)
     user.choose(user.score.model.folder_button, tmp_path, user.score.model.job)
     assert user.score.model.class_box.value == "Tumor"

@@ -9,7 +9,7 @@ from magicgui.widgets import ComboBox, Container, Widget
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_qtagg import FigureCanvasQTAgg
 from matplotlib.figure import Figure
-from qtpy.QtCore import QObject, QSize, Qt, QTimer
+from qtpy.QtCore import QSize, Qt
 from qtpy.QtGui import QIcon, QPixmap
 from qtpy.QtWidgets import (
     QComboBox,
@@ -161,15 +161,6 @@ def offer(box: ComboBox, choices: Sequence[tuple[str, Any]], value: Any) -> None
 def plain_tooltip(text: str) -> str:
     """Qt would read a tooltip as HTML if it looked like some."""
     return f"<p>{html.escape(text)}</p>"
-
-
-def after_a_pause(owner: QObject, milliseconds: int, action: Callable[[], None]) -> QTimer:
-    """Return a timer that acts once, when it has not been started again for so long."""
-    timer = QTimer(owner)
-    timer.setSingleShot(True)
-    timer.setInterval(milliseconds)
-    timer.timeout.connect(action)
-    return timer
 
 
 def tissue_icon(picture: QPixmap) -> QIcon:

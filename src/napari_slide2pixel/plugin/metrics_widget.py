@@ -19,7 +19,6 @@ from napari_slide2pixel.plugin.controls import (
     Plot,
     Table,
     Text,
-    after_a_pause,
     button,
     form,
     offer,
@@ -37,6 +36,7 @@ from napari_slide2pixel.plugin.shapes import (
 )
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.tile_comparison import TileComparison
+from napari_slide2pixel.plugin.timers import after_a_pause
 from napari_slide2pixel.plugin.truths import truth_layers, truth_of
 from napari_slide2pixel.plugin.writers import save_annotations
 from napari_slide2pixel.progress import Progress

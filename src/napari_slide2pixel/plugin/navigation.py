@@ -9,7 +9,6 @@ import numpy as np
 from napari.layers import Layer
 
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.plugin.controls import after_a_pause
 from napari_slide2pixel.plugin.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.placement import slide_to_world, world_to_slide
 from napari_slide2pixel.plugin.slide_view import (
@@ -21,6 +20,7 @@ from napari_slide2pixel.plugin.slide_view import (
     TILES,
     SlideView,
 )
+from napari_slide2pixel.plugin.timers import after_a_pause
 
 if TYPE_CHECKING:
     from napari_slide2pixel.plugin.session import Session

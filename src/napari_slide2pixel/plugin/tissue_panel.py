@@ -9,11 +9,12 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin import overlays
-from napari_slide2pixel.plugin.controls import Text, after_a_pause, button, form, offer
+from napari_slide2pixel.plugin.controls import Text, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import REGION_KEY, annotations_of
 from napari_slide2pixel.plugin.slide_view import TILES, TISSUE, SlideView
+from napari_slide2pixel.plugin.timers import after_a_pause
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.grid import coverage_of, tissue_tiles

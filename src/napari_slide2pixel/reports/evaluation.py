@@ -49,24 +49,25 @@ def headlines(summary: Summary, *, intervals: bool) -> list[list[str]]:
             for own in found
         ]
 
-    def bare(mean: Mean | None) -> str:
-        return figure_text(mean.mean if mean else None)
-
     rows = []
     for name, view, metric, at in _HEADLINES:
         own, chances = means(view, metric, at), means(view, f"{metric}_chance", at)
         if first := own[0]:
             count = f"{first.count} on {first.slides} slides" if intervals else str(first.count)
-            rows.append([name, count, *map(mean_text if intervals else bare, own)])
+            rows.append([name, count, *map(mean_text if intervals else _bare, own)])
             if any(chances):
-                rows.append(["  by chance", "", *map(bare, chances)])
+                rows.append(["  by chance", "", *map(_bare, chances)])
     return rows
 
 
 def mean_text(mean: Mean | None) -> str:
     if mean is None or mean.low is None:
-        return figure_text(mean.mean if mean else None)
+        return _bare(mean)
     return f"{mean.mean:.2f} ({mean.low:.2f} to {mean.high:.2f})"
+
+
+def _bare(mean: Mean | None) -> str:
+    return figure_text(mean.mean if mean else None)
 
 
 def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
