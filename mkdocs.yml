@@ -21,5 +21,8 @@ nav:
       - performance.md
   - Reference:
       - reference.md
+      - slides.md
+      - annotations.md
+      - manifest.md
       - formats.md
       - architecture.md

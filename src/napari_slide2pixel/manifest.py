@@ -41,10 +41,13 @@ class Entry:
     study: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     """All cells but the slide's path, as text."""
+    cropped: bool | None = None
+    """Whether QuPath crops the slide to its scanned part; None where the manifest does not say."""
 
     def open(self, mpp: float | None = None) -> Slide:
         """The row's pixel size goes before `mpp`, and that before the file's."""
-        return open_slide(self.path, mpp=mpp if self.mpp is None else self.mpp)
+        mpp = mpp if self.mpp is None else self.mpp
+        return open_slide(self.path, mpp=mpp, cropped=self.cropped is not False)
 
 
 def read_manifest(path: StrPath) -> list[Entry]:

@@ -48,6 +48,8 @@ class SlideRecord(BaseModel, frozen=True):
     content_hash: str | None = None
     settings_hash: str | None = None
     annotations: str | None = None
+    cropped: bool | None = None
+    """Whether QuPath crops the slide, by the manifest; None where that does not say."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The manifest's row, but for the slide's path."""
 

@@ -25,8 +25,10 @@ if TYPE_CHECKING:
 class Slide:
     """Pixels on demand. Safe to read from many threads; pickles as its path."""
 
-    def __init__(self, path: Path, scan: Scan, mpp: float | None) -> None:
+    def __init__(self, path: Path, scan: Scan, mpp: float | None, cropped: bool = True) -> None:
         self.path, self.format = path, scan.format
+        self.cropped = cropped
+        """Whether the user's QuPath project crops this slide to its scanned part."""
         self.width, self.height = scan.levels[0].width, scan.levels[0].height
         stated = scan.mpp if scan.mpp and pixel_size.is_plausible(scan.mpp) else None
         self.mpp = mpp or stated
@@ -41,11 +43,16 @@ class Slide:
         return f"Slide({self.path.name!r}, {self.width} x {self.height} px, mpp={self.mpp})"
 
     def __reduce__(self) -> tuple[Callable[[Path], "Slide"], tuple[Path]]:
-        return partial(open_slide, mpp=self.mpp), (self.path,)
+        return partial(open_slide, mpp=self.mpp, cropped=self.cropped), (self.path,)
 
     @property
     def name(self) -> str:
         return slide_name(self.path)
+
+    @property
+    def qupath_origin(self) -> tuple[int, int]:
+        """The level-0 pixel that is (0, 0) in QuPath."""
+        return self.bounds[:2] if self.cropped else (0, 0)
 
     @cached_property
     def content_hash(self) -> str:
@@ -104,8 +111,12 @@ class Slide:
         return np.asarray(Image.fromarray(pixels).resize((width, height), method, window))
 
 
-def open_slide(path: StrPath, *, mpp: float | None = None) -> Slide:
-    """Open a slide without reading its pixels. `mpp` overrides the file's pixel size."""
+def open_slide(path: StrPath, *, mpp: float | None = None, cropped: bool = True) -> Slide:
+    """Open a slide without reading its pixels.
+
+    `mpp` overrides the file's pixel size. Pass `cropped=False` if your QuPath project does not
+    crop the slide to its scanned part: GeoJSON is then read and written from the scan's corner.
+    """
     path = Path(path).absolute()
     if path.name in ZARR_INDEX_FILES:  # all that a file dialog can choose of such a slide
         path = path.parent
@@ -117,6 +128,6 @@ def open_slide(path: StrPath, *, mpp: float | None = None) -> Slide:
     if not path.exists():
         raise Slide2PixelError(f"{path} does not exist. Check the name and the folder.")
     try:
-        return Slide(path, open_scan(path), mpp)
+        return Slide(path, open_scan(path), mpp, cropped)
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror or error}.") from error
