@@ -43,6 +43,8 @@ class Entry:
     """All cells but the slide's path, as text."""
     cropped: bool | None = None
     """Whether QuPath crops the slide to its scanned part; None where the manifest does not say."""
+    manifest: Path | None = None
+    """The absolute path of the manifest that lists the slide."""
 
     def open(self, mpp: float | None = None) -> Slide:
         """The row's pixel size goes before `mpp`, and that before the file's."""
@@ -72,6 +74,7 @@ def read_manifest(path: StrPath) -> list[Entry]:
                 # S01 and s01 are one study, or it would reach both training and test.
                 spellings.setdefault(folded(study), " ".join(study.split())),
                 cells,
+                manifest=path,
             )
         )
     if not entries:
