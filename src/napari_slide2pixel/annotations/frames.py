@@ -36,8 +36,9 @@ class Placement:
         return Placement(tuple(scale.tolist()), tuple(offset.tolist()))
 
 
-def placement_on(slide: Slide, frame: Frame, *, cropped: bool = True) -> Placement:
-    """`cropped` is whether QuPath cropped the slide to its scanned bounds, its default."""
+def placement_on(slide: Slide, frame: Frame, *, cropped: bool | None = None) -> Placement:
+    """Return where a file's coordinates lie on a slide. `cropped` overrides the slide's own."""
+    cropped = slide.cropped if cropped is None else cropped
     if frame != "stage":
         return Placement(offset=slide.bounds[:2] if frame == "qupath" and cropped else (0, 0))
     if slide.stage is None:

@@ -10,6 +10,7 @@ from defusedxml import DefusedXmlException
 from shapely.errors import ShapelyError
 
 from napari_slide2pixel.annotations.asap import parse_asap
+from napari_slide2pixel.annotations.file_names import is_named_for_another
 from napari_slide2pixel.annotations.frames import Frame, placement_on
 from napari_slide2pixel.annotations.geojson import parse_geojson
 from napari_slide2pixel.annotations.imagescope import parse_imagescope
@@ -21,7 +22,16 @@ from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import StrPath
 from napari_slide2pixel.text import decoded
 
-ANNOTATION_SUFFIXES = (".geojson", ".json", ".geojson.gz", ".json.gz", ".xml", ".ndpa")
+ANNOTATION_SUFFIXES = (
+    ".geojson",
+    ".json",
+    ".geojson.gz",
+    ".json.gz",
+    ".xml",
+    ".ndpa",
+    ".annotations",
+)
+MASK_SUFFIXES = (".png", ".tif", ".tiff")
 MOST_BYTES = 500 * 10**6
 MOST_VERTICES = 10**7
 
@@ -29,7 +39,7 @@ _FAULTS = (ValueError, LookupError, TypeError, AttributeError, ArithmeticError, 
 
 
 def read_annotations(
-    path: StrPath, slide: Slide | None = None, *, cropped: bool = True
+    path: StrPath, slide: Slide | None = None, *, cropped: bool | None = None
 ) -> Annotations:
     """Return annotations in the slide's pixels, or without a slide in the file's coordinates.
 
@@ -42,9 +52,18 @@ def read_annotations(
             raise Slide2PixelError(f"{path} needs its NDPI slide, which says where it lies.")
         return Annotations(regions)
     annotations = Annotations(map(placement_on(slide, frame, cropped=cropped).region, regions))
+    if note := other_slide_note(Path(path), slide):
+        warnings.warn(note, stacklevel=2)
     if note := annotations.stray_note(slide.bounds):
         warnings.warn(f"{path}: {note}", stacklevel=2)
     return annotations
+
+
+def other_slide_note(annotation_path: Path, slide: Slide) -> str:
+    """Return a sentence if a file is plainly named for another slide."""
+    if not is_named_for_another(annotation_path, slide):
+        return ""
+    return f"{annotation_path.name} is named for another slide than {slide.path.name}."
 
 
 def read_regions(path: Path) -> tuple[list[Region], Frame]:

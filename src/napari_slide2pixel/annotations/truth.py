@@ -6,6 +6,7 @@ from collections.abc import Collection, Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_slide2pixel.annotations.class_names import means_no_lesion
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.tables import folded
@@ -51,11 +52,22 @@ class Truth(ABC):
 
 
 def class_for(lesion: str, classes: Collection[str]) -> str | None:
-    """Return the only class, or the one named like the lesion; None if the user must choose."""
-    alike = [name for name in classes if folded(name) == folded(lesion)]
-    if not alike and len(set(map(folded, classes))) == 1:
+    """Return the class named like the lesion, else the only one if it can be a lesion.
+
+    None means that the user must choose.
+    """
+    if alike := [name for name in classes if folded(name) == folded(lesion)]:
+        return alike[0]
+    if len(set(map(folded, classes))) == 1 and not means_no_lesion(min(classes)):
         return min(classes)
-    return alike[0] if alike else None
+    return None
+
+
+def class_note(lesion: str, class_name: str | None) -> str:
+    """Return the sentence that goes with figures from a class not named like the lesion."""
+    if not class_name or folded(class_name) == folded(lesion):
+        return ""
+    return f"The class {class_name!r} was taken for the model's lesion, {lesion}."
 
 
 def pixel_centres(

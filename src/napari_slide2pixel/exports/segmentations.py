@@ -36,7 +36,7 @@ def segment_slides(
     def segment(entry: Entry, progress: Progress) -> None:
         slide = entry.open(mpp)
         regions = Segmentation(slide, segmenter, progress).regions(progress)
-        write_for_qupath(files[entry.path], regions, slide.bounds[:2])
+        write_for_qupath(files[entry.path], regions, slide.qupath_origin)
 
     outcomes = Workers(progress).map(segment, entries)
     return {names[entries[index].path]: str(fault) for index, fault in outcomes if fault}
