@@ -11,10 +11,10 @@ from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.networks.device import memory_format, using
 from napari_slide2pixel.networks.encoder import Encoder
 from napari_slide2pixel.networks.folding import SHIFT
 from napari_slide2pixel.networks.head import lesion_logit
-from napari_slide2pixel.networks.torch_engine import full_precision
 
 
 class Attributor:
@@ -27,7 +27,8 @@ class Attributor:
         self._device, self._lock = encoder.device, threading.Lock()
         self.batch_size = 1 if self._device.type == "cpu" else 8
         self._normalise, self._network = encoder.normalise, encoder.folded()
-        self._head = copy.deepcopy(head).to(self._device)
+        with using(self._device):
+            self._head = copy.deepcopy(head).to(self._device)
         self._contextual: dict[torch.Size, torch.Tensor] = {}
         self._evidence = torch.empty(0)
         self._last_stage = self._channel_weights = torch.empty(0)
@@ -43,7 +44,7 @@ class Attributor:
 
         With each tile's surroundings, the steady map comes last.
         """
-        with self._lock, torch.inference_mode(False), torch.enable_grad(), full_precision():
+        with self._lock, torch.inference_mode(False), torch.enable_grad(), using(self._device):
             self._contextual.clear()
             batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
             logits = lesion_logit(self._head(self._network(batch).reshape(len(tiles), -1)))
@@ -55,7 +56,7 @@ class Attributor:
             maps = [torch.stack(contextual).sum(0), evidence]
             if surroundings:
                 maps.append(self._steady(surroundings, len(tiles[0])))
-        return logits.tolist(), torch.cat(maps, 1).cpu().numpy()
+            return logits.tolist(), torch.cat(maps, 1).cpu().numpy()
 
     @torch.no_grad()
     def _steady(self, surroundings: Sequence[Pixels], side: int) -> torch.Tensor:
@@ -63,7 +64,9 @@ class Attributor:
         batch = self._normalise(torch.from_numpy(np.stack(surroundings)).to(self._device))
         total = torch.zeros_like(batch[:, :1])
         for turns in range(4):
-            turned = batch.rot90(turns, (2, 3)).contiguous(memory_format=torch.channels_last)
+            turned = batch.rot90(turns, (2, 3)).contiguous(
+                memory_format=memory_format(self._device)
+            )
             try:
                 self._network(turned)
             except RuntimeError as error:

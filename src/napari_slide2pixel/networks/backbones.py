@@ -11,6 +11,7 @@ from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.card import IMAGENET_DEVIATION, IMAGENET_MEAN, Channels
+from napari_slide2pixel.networks.device import memory_format
 
 
 def empty_network(architecture: str, classes: int = 0) -> nn.Module:
@@ -53,13 +54,14 @@ def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
 def normalised(
     tiles: torch.Tensor, mean: Channels = IMAGENET_MEAN, deviation: Channels = IMAGENET_DEVIATION
 ) -> torch.Tensor:
-    """Return uint8 tiles, (n, height, width, 3), as a channels-last batch on a network's scale."""
+    """Return uint8 tiles, (n, height, width, 3), on a network's scale, in the device's layout."""
     # By whole rows: ONNX Runtime is slow to broadcast along an axis of three.
     centre, spread = 255 * torch.tensor((mean, deviation), device=tiles.device).repeat(
         1, tiles.shape[2]
     )
     rows = (tiles.flatten(2).float() - centre) / spread
-    return torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
+    batch = torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
+    return batch if memory_format(tiles.device) == torch.channels_last else batch.contiguous()
 
 
 def keep_triton_out() -> None:

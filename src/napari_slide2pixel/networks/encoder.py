@@ -16,12 +16,13 @@ from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.networks import int8
 from napari_slide2pixel.networks.backbones import load_network, normalised
 from napari_slide2pixel.networks.card import Calibration, EncoderCard
+from napari_slide2pixel.networks.device import best_device
 from napari_slide2pixel.networks.engine import Engine, give_memory_back
 from napari_slide2pixel.networks.folding import folded_copy
 from napari_slide2pixel.networks.layers import Anatomy, anatomy_of
 from napari_slide2pixel.networks.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
 from napari_slide2pixel.networks.onnx_export import exported
-from napari_slide2pixel.networks.torch_engine import TorchEngine, best_device
+from napari_slide2pixel.networks.torch_engine import TorchEngine
 from napari_slide2pixel.networks.weights import Weights
 from napari_slide2pixel.slides.slide import Slide
 
@@ -43,8 +44,10 @@ class Encoder:
         side: int,
         build: Callable[[], nn.Module],
         weights: Weights | None = None,
+        device: torch.device | None = None,
     ) -> None:
-        self.card, self.side, self.weights, self.device = card, side, weights, best_device()
+        self.card, self.side, self.weights = card, side, weights
+        self.device = device or best_device()
         self._build = build
         self._screen: tuple[Calibration, Engine] | None = None
 
@@ -127,10 +130,17 @@ class Encoder:
         )
 
 
-@lru_cache(maxsize=2)
 def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
     """Models that differ only in their heads share one encoder."""
-    return Encoder(card, side, partial(load_network, card.architecture, weights.path), weights)
+    return _shared_encoder(card, weights, side, best_device())
+
+
+@lru_cache(maxsize=2)
+def _shared_encoder(
+    card: EncoderCard, weights: Weights, side: int, device: torch.device
+) -> Encoder:
+    build = partial(load_network, card.architecture, weights.path)
+    return Encoder(card, side, build, weights, device)
 
 
 def _or_none(make: Callable[[], Made]) -> Made | None:

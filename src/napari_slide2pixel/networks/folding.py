@@ -6,6 +6,7 @@ from itertools import pairwise
 import torch
 from torch import nn
 
+from napari_slide2pixel.networks.device import memory_format, using
 from napari_slide2pixel.networks.layers import probe_batch
 
 SHIFT = "folded_shift"
@@ -13,7 +14,7 @@ SHIFT = "folded_shift"
 
 
 def folded_copy(network: nn.Module, side: int, device: torch.device) -> nn.Module:
-    """Return a faster copy: channels last, with batch norms folded in if that is harmless."""
+    """Return a faster copy on a device, with batch norms folded in if that is harmless."""
     folded = copy.deepcopy(network)
     for parent in list(folded.modules()):
         for (name, layer), (next_name, norm) in pairwise(list(parent.named_children())):
@@ -30,8 +31,9 @@ def folded_copy(network: nn.Module, side: int, device: torch.device) -> nn.Modul
         if not torch.allclose(folded(batch), expected, atol=1e-4 * expected.abs().max().item()):
             folded = copy.deepcopy(network)
         try:
-            folded.to(memory_format=torch.channels_last)(batch)
+            folded.to(memory_format=memory_format(device))(batch)
         except RuntimeError:  # it flattens its maps with view()
             folded.to(memory_format=torch.contiguous_format)
             folded.register_forward_pre_hook(lambda _, inputs: inputs[0].contiguous())
-    return folded.requires_grad_(False).to(device)
+    with using(device):
+        return folded.requires_grad_(False).to(device)

@@ -1,30 +1,18 @@
 """The encoder on a graphics card, or on the processor where ONNX Runtime cannot run it."""
 
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import torch
 from torch import nn
 
 from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.networks.device import best_device as best_device
+from napari_slide2pixel.networks.device import using
 from napari_slide2pixel.networks.engine import Features, available_cores
 
 Normalise = Callable[[torch.Tensor], torch.Tensor]
-
-
-def best_device() -> torch.device:
-    if torch.cuda.is_available():
-        return torch.device("cuda")
-    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
-
-
-@contextmanager
-def full_precision() -> Iterator[None]:
-    """CUDA convolves float32 with a 10-bit mantissa by default."""
-    with torch.backends.cudnn.flags(enabled=True, deterministic=True, allow_tf32=False):
-        yield
 
 
 class TorchEngine:
@@ -35,7 +23,8 @@ class TorchEngine:
         device: torch.device,
         dtype: torch.dtype = torch.float32,
     ) -> None:
-        self._network, self._normalise = folded.to(dtype), normalise
+        with using(device):
+            self._network, self._normalise = folded.to(dtype), normalise
         self._device, self._dtype, self._lock = device, dtype, threading.Lock()
         # One thread computes while the others read.
         on_card = device.type != "cpu"
@@ -45,6 +34,6 @@ class TorchEngine:
         batch = torch.from_numpy(np.stack(tiles))
         if is_pinned := self._device.type == "cuda":
             batch = batch.pin_memory()
-        with self._lock, torch.inference_mode(), full_precision():
+        with self._lock, torch.inference_mode(), using(self._device):
             inputs = self._normalise(batch.to(self._device, non_blocking=is_pinned)).to(self._dtype)
             return np.asarray(self._network(inputs).float().reshape(len(tiles), -1).cpu())
