@@ -4,11 +4,9 @@ import hashlib
 import json
 import os
 import re
-import shutil
-import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
@@ -18,6 +16,8 @@ import pandas as pd
 import platformdirs
 from pydantic import BaseModel, ValidationError
 
+from napari_slide2pixel.drafts import atomic as atomic
+from napari_slide2pixel.drafts import clear_drafts, draft_beside
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 
 StrPath = str | os.PathLike[str]
@@ -58,32 +58,6 @@ def intact(path: Path, sha256: str) -> Path:
 
 
 @contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a draft file or folder beside `path`, which takes its place only when complete."""
-    draft = path.with_name(f".{uuid.uuid4().hex[:12]}.draft{path.suffix}")
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        yield draft
-        if draft.is_dir() and path.is_dir():
-            # A folder cannot replace another in one step. The old one goes only after the swap.
-            old = path.rename(draft.with_name(f"{draft.name}.old"))
-            draft.rename(path)
-            shutil.rmtree(old)
-        else:
-            draft.replace(path)
-    except OSError as error:
-        raise RunError(
-            f"Cannot write {path}: {error.strerror or error}. Check that the disk has room, that "
-            "you may write there, and that no other program has the file open."
-        ) from error
-    finally:
-        if draft.is_dir():
-            shutil.rmtree(draft, ignore_errors=True)
-        elif draft.exists():
-            draft.unlink()
-
-
-@contextmanager
 def locked(path: Path, busy: str, wait: float = 0) -> Iterator[None]:
     """Hold a lock that ends with the process, however that ends. `busy` is the refusal."""
     lock = filelock.FileLock(path)
@@ -104,15 +78,47 @@ def require_free(out: Path, overwrite: bool) -> None:
         raise Slide2PixelError(f"{out} is in use. Choose a new name, or pass --overwrite.")
 
 
+class Checklist:
+    """The finished steps of a command that fills a folder, so that it can go on after a stop."""
+
+    def __init__(self, file: Path) -> None:
+        self._file, self._done = file, set(file.read_bytes().split())
+
+    def __contains__(self, step: object) -> bool:
+        return digest(step).encode() in self._done
+
+    def tick(self, step: object) -> None:
+        with draft_beside(self._file), self._file.open("a") as file:
+            file.write(f"\n{digest(step)}")
+
+
+@contextmanager
+def resumable(out: Path, command: object, require_room: Callable[[], None]) -> Iterator[Checklist]:
+    """Yield the checklist of `command`, which stays in `out` until the work is complete.
+
+    `require_room` refuses to overwrite. It is not called for the same command's own files.
+    """
+    file = out / f".unfinished-{digest(command)[:16]}"
+    if not file.exists():
+        require_room()
+        for other in out.glob(".unfinished-*"):  # their files are about to be replaced
+            other.unlink()
+        write_bytes(file, b"")
+    clear_drafts(out, in_depth=True)
+    yield Checklist(file)
+    file.unlink(missing_ok=True)
+
+
 def require_model_place(out: Path, own_files: set[str], overwrite: bool) -> None:
+    for folder in (out.parent, out):
+        clear_drafts(folder)
     present = {path.name for path in out.glob("*")} - {".DS_Store"}
     if out.is_file() or present - own_files:
         raise Slide2PixelError(f"{out} holds files that are no model's. Choose a new folder.")
     if present and not overwrite:
         raise Slide2PixelError(f"{out} holds a model. Choose a new folder, or pass --overwrite.")
-    with atomic(out.with_name(f".{out.name}.probe")) as probe:  # fail now, not after hours
+    with draft_beside(out) as probe:  # fail now, not after hours
         probe.touch()
-    out.with_name(f".{out.name}.probe").unlink()
 
 
 def write_bytes(path: Path, data: bytes) -> None:
@@ -136,16 +142,18 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
         safe[column] = safe[column].map(as_text)
     text = safe.to_csv(index=False, lineterminator="\n")
     # Excel garbles accents without the byte order mark.
-    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig"))
+    write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
 
 
 def write_record(path: Path, record: BaseModel) -> None:
-    write_bytes(path, f"{record.model_dump_json(indent=2)}\n".encode())
+    # Not pydantic's own JSON, which cannot hold a file name that is not UTF-8.
+    text = json.dumps(record.model_dump(), indent=2, default=os.fspath)
+    write_bytes(path, f"{text}\n".encode())
 
 
 def read_record(path: Path, kind: type[Record]) -> Record:
     try:
-        return kind.model_validate_json(path.read_bytes())
+        return kind.model_validate(json.loads(path.read_bytes()))
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error
     except ValidationError as error:
@@ -159,3 +167,5 @@ def read_record(path: Path, kind: type[Record]) -> Record:
         raise Slide2PixelError(
             f"{path} is damaged ({where}: {fault['msg']}). Restore it from a copy."
         ) from error
+    except (ValueError, RecursionError) as error:
+        raise Slide2PixelError(f"{path} is damaged ({error}). Restore it from a copy.") from error

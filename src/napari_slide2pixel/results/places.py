@@ -1,5 +1,6 @@
 """Finding slides again after they, or their results, have been moved."""
 
+import itertools
 import ntpath
 import os
 from collections.abc import Iterator
@@ -38,6 +39,7 @@ def parts_of(recorded: str) -> tuple[str, ...]:
 class Places:
     def __init__(self, results: ResultsFolder) -> None:
         self._file, self._folders = results.path / PLACES_FILE, _Folders()
+        self._results = results
         self._listed: dict[str, list[Path]] = {}
         with suppress(Slide2PixelError):
             self._folders = read_record(self._file, _Folders)
@@ -62,12 +64,22 @@ class Places:
                 self._listed[folder] = slides_under(Path(folder))
             yield from (path for path in self._listed[folder] if (path.name,) == parts[-1:])
 
+    def _renamed(self, record: SlideRecord) -> Iterator[Path]:
+        """Yield the files of the slide's size, near where it was, that no record names."""
+        named = {each.path for each in self._results.records.copy().values()}
+        beside = [path for path in Path(record.path).parent.glob("*") if path.is_file()]
+        for path in (*beside, *itertools.chain(*self._listed.values())):
+            with suppress(OSError):
+                if str(path) not in named and path.stat().st_size == record.file_bytes:
+                    yield path
+
     def open(self, record: SlideRecord) -> Slide:
         """Return the very slide that was scored: a name alone could be another study's."""
         fault = f"{record.path or record.name} was not found."
-        for path in self.find(record):
+        cropped = self._results.is_cropped(record) is not False
+        for path in itertools.chain(self.find(record), self._renamed(record)):
             try:
-                slide = open_slide(path, mpp=record.mpp)
+                slide = open_slide(path, mpp=record.mpp, cropped=cropped)
                 if record.content_hash in (None, slide.content_hash):
                     return slide
                 fault = f"{path} has changed since it was scored, or is another slide."

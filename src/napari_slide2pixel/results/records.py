@@ -12,6 +12,10 @@ from scipy.special import expit
 from napari_slide2pixel.geometry import Box
 
 WAITING = "The run has not reached this slide."
+ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
+"""The fields of a record that come from the list of slides."""
+IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
+"""Those by which its scan is known again."""
 _NUMBERS = {"rank": "Int64", "score": "float", "tiles": "Int64", "scored_share": "float"}
 
 
@@ -52,6 +56,32 @@ class SlideRecord(BaseModel, frozen=True):
     """Whether QuPath crops the slide, by the manifest; None where that does not say."""
     columns: dict[str, str] = Field(default_factory=dict)
     """The manifest's row, but for the slide's path."""
+    manifest: str | None = None
+    file_bytes: int | None = None
+    """The size of the file at `path`, by which a change shows even if it no longer opens."""
+    former_names: tuple[str, ...] = ()
+    not_refreshed: str = ""
+    """Why the last attempt to score it again failed. The score is from before."""
+    unlisted: bool = False
+    """Whether its study's manifest no longer lists it."""
+    copy_of: str = Field(default="", exclude=True)
+    """The slide of the same content that counts in its place. The results folder sets it."""
+
+    @property
+    def uncounted(self) -> str:
+        """Why statistics leave it out; empty if they count it."""
+        if self.unlisted:
+            return "The manifest no longer lists it."
+        return f"It is the same scan as {self.copy_of}." if self.copy_of else ""
+
+    @property
+    def is_counted(self) -> bool:
+        return not self.uncounted
+
+    @property
+    def has_failed(self) -> bool:
+        """Whether it still waits for the score that was last asked for."""
+        return not self.unlisted and (self.logit is None or bool(self.not_refreshed))
 
     @property
     def score(self) -> float | None:
@@ -62,9 +92,26 @@ class SlideRecord(BaseModel, frozen=True):
         return (self.strangeness or 0) > 1
 
     @property
-    def short_message(self) -> str:
-        """The message without the slide's path, for a place that names the slide."""
-        return self.message.replace(self.path, "The file") if self.path else self.message
+    def full_message(self) -> str:
+        """All that a reader must know of this score."""
+        sentences = [self.message]
+        if self.not_refreshed:
+            sentences.append(f"Not refreshed, so this is the earlier score: {self.not_refreshed}")
+        if self.uncounted:
+            sentences.append(f"Not counted in statistics. {self.uncounted}")
+        return " ".join(filter(None, sentences))
+
+    @property
+    def remarks(self) -> str:
+        """The full message without the slide's path, for a place that names the slide."""
+        return self.full_message.replace(self.path, "The file") if self.path else self.full_message
+
+    short_message = remarks
+
+    def unscored(self, message: str) -> "SlideRecord":
+        """Return the record with no score. What it says of the slide itself is kept."""
+        kept = self.model_dump(include={*ROW_FIELDS, *IDENTITY_FIELDS, "name", "unlisted"})
+        return SlideRecord(**kept, message=message)
 
     def cell(self, column: str) -> str:
         return self.columns.get(column, "")
@@ -87,11 +134,13 @@ def _row(rank: int, record: SlideRecord) -> dict[str, object]:
         "score": record.score,
         "tiles": record.tiles,
         "status": record.status,
-        "message": record.message,
+        "message": record.full_message,
         "path": record.path,
         "scored_share": record.scored_share and round(record.scored_share, 3),
         "share_above_half": record.share_above_half,
         "unfamiliar": None if record.strangeness is None else record.is_unfamiliar,
+        "refreshed": None if record.logit is None else not record.not_refreshed,
+        "counted": record.is_counted,
     }
     for column, text in record.columns.items():
         row[f"manifest_{column}" if column.casefold() in row else column] = text
