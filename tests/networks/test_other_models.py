@@ -157,7 +157,7 @@ def zoo(tmp_path):
 def test_a_zoo_model_scores_as_its_transform_says(zoo, slide):
     folder, network, config = zoo
     expected = network(as_wsinfer_would(config, slide.read(175, 0, 175, 175))).softmax(1)[0]
-    for name, index in ((None, 2), ("STROMA", 1)):
+    for name, index in (("Tumor", 2), ("STROMA", 1)):
         model = s2p.load_model(folder, class_name=name)
         (row,) = s2p.score_slide(slide, model).tiles.query("x == 175 and y == 0").itertuples()
         assert (row.size, row.score) == pytest.approx((175, expected[index].item()), abs=1e-4)
@@ -173,7 +173,7 @@ def test_a_zoo_model_is_found_by_its_hub_name_but_a_mistyped_path_is_not_sent(zo
         lambda name, file: asked.append(name) or str(folder / file),
     )
     monkeypatch.chdir(folder.parent)
-    assert s2p.load_model("owner/zoo-model").card.lesion == "Tumor"
+    assert s2p.load_model("owner/zoo-model", class_name="tumor").card.lesion == "Tumor"
     with pytest.raises(s2p.Slide2PixelError, match="does not exist"):
         s2p.load_model(f"{folder.name}/secret-compound")
     assert set(asked) == {"owner/zoo-model"}
@@ -192,7 +192,7 @@ def test_a_zoo_model_is_found_by_its_hub_name_but_a_mistyped_path_is_not_sent(zo
 def test_a_zoo_model_that_cannot_be_followed_is_refused(zoo, change, message):
     (zoo[0] / "config.json").write_text(json.dumps(zoo[2] | change))
     with pytest.raises(s2p.Slide2PixelError, match=message):
-        s2p.load_model(zoo[0])
+        s2p.load_model(zoo[0], class_name="Tumor")
 
 
 @pytest.mark.filterwarnings("ignore:.*torch.jit")

@@ -37,6 +37,4 @@ Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is ran
 ModelSource = Annotated[
     Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
 ]
-ModelClass = Annotated[
-    str | None, typer.Option(help="Which of a WSInfer model's classes; by default the last.")
-]
+ModelClass = Annotated[str | None, typer.Option(help="The class to look for, of a WSInfer model.")]

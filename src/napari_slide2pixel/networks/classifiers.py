@@ -27,10 +27,19 @@ class OneAgainstTheRest(nn.Module):
         )
 
 
-def split_classifier(classifier: nn.Module, side: int, index: int) -> tuple[nn.Module, nn.Module]:
+def split_classifier(
+    classifier: nn.Module, side: int, index: int | None
+) -> tuple[nn.Module, nn.Module]:
     """Return a frozen copy up to its last linear layer, if it ends in one, and the rest."""
     network = copy.deepcopy(classifier).cpu().float().eval().requires_grad_(False)
     classes = anatomy_of(network, side).outputs
+    if index is None:
+        if classes > 2:
+            raise Slide2PixelError(
+                f"The network has {classes} outputs. Say which is the lesion with class_index, "
+                f"from 0 to {classes - 1}."
+            )
+        index = -1
     if not -classes <= index < classes:
         raise Slide2PixelError(f"There is no class {index}: the network has {classes} outputs.")
     choice, batch = OneAgainstTheRest(index % classes), probe_batch(side)

@@ -66,7 +66,8 @@ class Model:
 def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
     """Load a trained model's folder, a packed model, or a WSInfer model by folder or hub name.
 
-    `class_name` chooses among a WSInfer model's classes; by default it is the last.
+    `class_name` chooses among a WSInfer model's classes. It is needed where there are more than
+    two, or where the last means no lesion.
     """
     folder = model_folder(source)
     card = read_card(folder, class_name)
@@ -112,17 +113,21 @@ def wrap_model(
     mpp: float,
     tile_size: int,
     lesion: str = "lesion",
-    class_index: int = -1,
+    class_index: int | None = None,
     mean: Channels = IMAGENET_MEAN,
     deviation: Channels = IMAGENET_DEVIATION,
     layers: Sequence[str] = (),
 ) -> Model:
-    """Return a model from a CNN that takes normalised tiles and gives logits. The CNN is copied."""
+    """Return a model from a CNN that takes normalised tiles and gives logits. The CNN is copied.
+
+    `class_index` is the lesion's output. Of one or two outputs it is by default the last.
+    """
     name = type(classifier).__name__
     if not isinstance(classifier, nn.Module) or isinstance(classifier, torch.jit.ScriptModule):
         raise Slide2PixelError(f"Give a plain torch module. A {name} has no layers to look into.")
     require_convolutional(classifier, name)
     network, head = split_classifier(classifier, tile_size, class_index)
+    index = -1 if class_index is None else class_index
     state = {
         key: value.cpu().clone().contiguous() for key, value in classifier.state_dict().items()
     }
@@ -143,7 +148,7 @@ def wrap_model(
             lesion=lesion,
             encoder=encoder,
             head="its own",
-            head_sha256=digest(encoder.key, class_index, tile_size, mpp),
+            head_sha256=digest(encoder.key, index, tile_size, mpp),
             tile_size=tile_size,
             mpp=mpp,
         )

@@ -1,4 +1,4 @@
-"""Where a model may come from: a folder, a packed file, or the hub. Imports no torch."""
+"""Where a model may come from: a folder, a packed file, or the hub. Imports torch late."""
 
 import shutil
 import zipfile
@@ -8,7 +8,8 @@ from pathlib import Path
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.card import CARD_FILE, ModelCard
 from napari_slide2pixel.networks.weights import CONFIG_FILE, WEIGHTS_FILE, hub_file, is_hub_name
-from napari_slide2pixel.networks.wsinfer import zoo_card
+from napari_slide2pixel.networks.wsinfer import read_zoo_config, zoo_card
+from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import StrPath, atomic, cache_folder, file_digest, read_record
 from napari_slide2pixel.tables import folded
 
@@ -30,7 +31,12 @@ def model_folder(source: StrPath) -> Path:
     """Return a model's folder, after downloading or unpacking it if need be."""
     if is_hub_name(source):
         name, advice = Path(source).as_posix(), "choose its folder"
-        hub_file(name, CONFIG_FILE, advice)
+        from napari_slide2pixel.networks.backbones import empty_network
+        from napari_slide2pixel.networks.layers import require_convolutional
+
+        # These refusals come before the weights are fetched.
+        architecture = read_zoo_config(hub_file(name, CONFIG_FILE, advice).parent).architecture
+        require_convolutional(empty_network(architecture), architecture)
         return hub_file(name, WEIGHTS_FILE, advice).parent
     path = Path(source).absolute()
     if path.name in (CARD_FILE, CONFIG_FILE):
@@ -39,7 +45,7 @@ def model_folder(source: StrPath) -> Path:
 
 
 def read_card(folder: Path, class_name: str | None = None) -> ModelCard:
-    """`class_name` chooses among a WSInfer model's classes."""
+    """Return a model's card. `class_name` chooses among a WSInfer model's classes."""
     if is_zoo_model(folder):
         return zoo_card(folder, class_name)
     if not (folder / CARD_FILE).is_file():
@@ -52,6 +58,22 @@ def read_card(folder: Path, class_name: str | None = None) -> ModelCard:
     if class_name and folded(class_name) != folded(card.lesion):
         raise Slide2PixelError(f"{folder} has no class {class_name!r}, only {card.lesion}.")
     return card
+
+
+def require_model(folder: Path) -> None:
+    """Refuse a folder that holds no model. No class needs to be chosen for this."""
+    _card_of_any_class(folder)
+
+
+def model_tile_size(folder: Path, slide: Slide) -> int:
+    """Return the side of a model's tiles on a slide, which is the same for all its classes."""
+    return _card_of_any_class(folder).tile_size_on(slide)
+
+
+def _card_of_any_class(folder: Path) -> ModelCard:
+    if is_zoo_model(folder):
+        return zoo_card(folder, read_zoo_config(folder).class_names[0])
+    return read_card(folder)
 
 
 def _unpacked(pack: Path) -> Path:

@@ -1,5 +1,6 @@
 """A WSInfer zoo model's config.json, as a model card. Imports no torch."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Literal
@@ -7,11 +8,12 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import BaseModel, Field
 
+from napari_slide2pixel.annotations.class_names import means_no_lesion
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.card import EncoderCard, ModelCard
 from napari_slide2pixel.networks.weights import CONFIG_FILE, WEIGHTS_FILE
 from napari_slide2pixel.storage import digest, file_digest, read_record
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.tables import folded, words
 
 _ARGUMENTS = {
     "Resize": {"size", "antialias"},
@@ -42,17 +44,19 @@ def read_zoo_config(folder: Path) -> ZooConfig:
     return config
 
 
+def default_class(names: Sequence[str]) -> str | None:
+    """Return the last of one or two classes, if it can be a lesion. None: the user must choose."""
+    first, last = (words(name).replace(" ", "") for name in (names[0], names[-1]))
+    denies_the_first = last in (f"no{first}", f"non{first}", f"not{first}")  # as in "notumor"
+    if len(names) > 2 or denies_the_first or means_no_lesion(names[-1]):
+        return None
+    return names[-1]
+
+
 def zoo_card(folder: Path, class_name: str | None) -> ModelCard:
-    """The lesion is the named class, by default the last."""
+    """Return the card for finding the named class, or the default one if there is such."""
     config, weights = read_zoo_config(folder), folder / WEIGHTS_FILE
-    names = config.class_names
-    lesion = class_name if class_name in names else names[-1]
-    if class_name and lesion != class_name:
-        if not (alike := [name for name in names if folded(name) == folded(class_name)]):
-            raise Slide2PixelError(
-                f"{folder} has no class {class_name!r}, only {', '.join(names)}."
-            )
-        lesion = alike[0]
+    lesion = _lesion(folder, config.class_names, class_name)
     if not weights.is_file():
         raise Slide2PixelError(
             f"{folder} has no {WEIGHTS_FILE}. TorchScript and pickles could run code."
@@ -88,6 +92,22 @@ def zoo_card(folder: Path, class_name: str | None) -> ModelCard:
             "to 4096 px, must have ToTensor, and may then have one Normalize; its spacing must be "
             "0.05 to 20 µm."
         ) from error
+
+
+def _lesion(folder: Path, names: Sequence[str], class_name: str | None) -> str:
+    if not class_name:
+        if lesion := default_class(names):
+            return lesion
+        raise Slide2PixelError(
+            f"Choose which class of {folder} to look for: {', '.join(names)}. In napari that is "
+            "'Look for', on the command line --class (for evaluate, --model-class), and in Python "
+            "class_name."
+        )
+    if class_name in names:
+        return class_name
+    if alike := [name for name in names if folded(name) == folded(class_name)]:
+        return alike[0]
+    raise Slide2PixelError(f"{folder} has no class {class_name!r}, only {', '.join(names)}.")
 
 
 def _steps(config: ZooConfig) -> dict[str, dict[str, Any]]:

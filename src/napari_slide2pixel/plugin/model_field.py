@@ -9,7 +9,7 @@ from qtpy.QtWidgets import QWidget
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.networks.sources import PACK_SUFFIX, is_zoo_model, model_folder
 from napari_slide2pixel.networks.weights import is_hub_name
-from napari_slide2pixel.networks.wsinfer import read_zoo_config
+from napari_slide2pixel.networks.wsinfer import default_class, read_zoo_config
 from napari_slide2pixel.plugin.controls import button, form, offer, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder, typed_path
@@ -57,7 +57,7 @@ class ModelField(QWidget):
         self.job.start(work, self._session.choose_model)
 
     def _choose_class(self, name: str) -> None:
-        self._session.choose_model(self._session.model_folder, name)
+        self._session.choose_model(self._session.model_folder, name or None)
 
     def _follow(self) -> None:
         folder, classes = self._session.model_folder, []
@@ -65,8 +65,11 @@ class ModelField(QWidget):
         if folder and is_zoo_model(folder):
             with suppress(Slide2PixelError):  # scoring will say what is wrong
                 classes = read_zoo_config(folder).class_names
-        chosen = self._session.model_class or next(reversed(classes), None)
-        offer(self.class_box, [(name, name) for name in classes], chosen)
+        chosen = self._session.model_class or (default_class(classes) if classes else None)
+        choices = [(name, name) for name in classes]
+        if chosen not in classes:
+            choices, chosen = [("Choose…", ""), *choices], ""
+        offer(self.class_box, choices, chosen)
         self._forms[1].native.setVisible(bool(classes))
 
     def _ask_for_folder(self) -> None:
