@@ -1,10 +1,11 @@
-"""How often screening breaks its promise, on any processor: int8 is forced, even where it is slow.
+"""How often screening breaks its promise, in half precision on a CUDA card, or else in int8.
 
 python benchmarks/screening.py MODEL SLIDE...
 
 The slides' tiles are taken together as one slide. Every tile is computed both ways, once for all
 that have the same pixels, and then screened in 100 orders, each with its own sample. The head is
-also scaled up, to large weights, and down, so that all scores lie near 0.5.
+also scaled up, to large weights, and down, so that all scores lie near 0.5. On a processor int8 is
+forced, even where it is slow.
 """
 
 import hashlib
@@ -29,7 +30,10 @@ ORDERS = 100
 def both_ways(model_folder: Path, paths: list[Path]) -> Logits:
     """Return (2, tiles): the rough and the exact logits."""
     model = s2p.load_model(model_folder)
-    engines = model.encoder.quantised(model.card.calibration, keep=True), model.encoder.exact
+    if model.encoder.device.type == "cuda":
+        engines = model.encoder.half, model.encoder.exact
+    else:
+        engines = model.encoder.quantised(model.card.calibration, keep=True), model.encoder.exact
     known: dict[bytes, Logits] = {}
 
     def logits(slide: Slide, tile: Tile) -> Logits:
