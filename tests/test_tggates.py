@@ -2,6 +2,8 @@ import pandas as pd
 import pytest
 
 from napari_slide2pixel.manifest import labels_of, read_manifest
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.trend import cohorts_of
 from tests import making
 
 FINDINGS = """EXP_ID,GROUP_ID,INDIVIDUAL_ID,ORGAN,FINDING_TYPE,GRADE_TYPE
@@ -15,7 +17,7 @@ FINDINGS = """EXP_ID,GROUP_ID,INDIVIDUAL_ID,ORGAN,FINDING_TYPE,GRADE_TYPE
 """
 
 
-def write_images(path, animals):
+def write_images(path, animals, encoding="utf-8-sig"):
     rows = [
         (
             *animal,
@@ -29,7 +31,7 @@ def write_images(path, animals):
         for organ in ("Liver", "Kidney")
     ]
     columns = "EXP_ID GROUP_ID INDIVIDUAL_ID COMPOUND_NAME ORGAN FILE_LOCATION DOSE DOSE_UNIT"
-    pd.DataFrame(rows, columns=columns.split()).to_csv(path, index=False, encoding="cp932")
+    pd.DataFrame(rows, columns=columns.split()).to_csv(path, index=False, encoding=encoding)
     return path
 
 
@@ -62,10 +64,36 @@ def test_a_wrong_name_lists_the_right_ones(build):
     assert "It has: Kidney; Liver." in build("--finding", "Necrosis", "--organ", "Lung")[1]
 
 
+def test_a_table_saved_again_in_western_excel_keeps_its_micro_sign(build, tmp_path):
+    images = tmp_path / "images.csv"
+    text = images.read_text("utf-8-sig").replace("mg/kg", "µg/kg")
+    images.write_text(text, "cp1252", errors="replace")
+    assert build("--finding", "Necrosis")[0] == 0
+    assert {entry.columns["dose"] for entry in read_manifest(tmp_path / "out.csv")} == {"10 µg/kg"}
+
+
+def test_a_greek_letter_in_shift_jis_changes_no_label_and_is_shown(build, tmp_path):
+    write_images(tmp_path / "images.csv", [(40, 1, n) for n in range(1, 6)], "cp932")
+    printed = build("--finding", "Necrosis")[1]
+    entries = read_manifest(tmp_path / "out.csv")
+    assert labels_of(entries) == [1, None, 0, None, 0]
+    (study,) = {entry.study for entry in entries}
+    assert study in printed
+
+
+def test_two_experiments_of_a_compound_are_one_study_and_two_cohorts(build, tmp_path):
+    write_images(tmp_path / "images.csv", [(40, 1, 1), (40, 2, 1), (41, 1, 1)])
+    build("--finding", "Necrosis")
+    entries = read_manifest(tmp_path / "out.csv")
+    assert len({entry.study for entry in entries}) == 1
+    cohorts = cohorts_of(SlideRecord(name=e.path.stem, path="", columns=e.columns) for e in entries)
+    assert [[record.name for record in each.records] for each in cohorts] == [["L0", "L1"], ["L2"]]
+
+
 @making.needs_shared
 def test_the_real_table_has_613_animals_with_liver_necrosis(run, tmp_path):
     findings = making.SHARED / "tables" / "open_tggates_pathology.csv"
     animals = pd.read_csv(findings, encoding="cp932").iloc[:, 1:4].drop_duplicates()
-    images = write_images(tmp_path / "images.csv", animals.to_numpy())
+    images = write_images(tmp_path / "images.csv", animals.to_numpy(), "cp932")
     _, printed = run("tggates", images, findings, "--finding", "Necrosis", "-o", tmp_path / "m.csv")
     assert "613 slides with Necrosis" in printed

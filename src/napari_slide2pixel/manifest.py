@@ -11,24 +11,60 @@ from pathlib import Path
 from napari_slide2pixel.annotations.read import read_regions
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, slides_under
+from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, is_zarr, slide_name, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.storage import StrPath, unguarded
 from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table, words
 
-OPTIONAL_COLUMNS = ("label", "study", "dose", "annotations", "mpp", "animal", "sex", "timepoint")
+OPTIONAL_COLUMNS = (
+    *("label", "study", "dose", "annotations", "mpp"),
+    *("animal", "sex", "timepoint", "cropped"),
+)
 _OTHER_NAMES = {
-    "study": "study ?(id|no|nr|number|name)",
-    "animal": "animal ?(id|no|nr|number)",
-    "dose": "dose ?(level|[mu]?g kg.*|ppm)",
-    "sex": "gender",
-    "timepoint": "sacrifice ?(period|day|time)",
+    "slide": (
+        "(slide|image|wsi|scan) ?(file|path|file ?name|file ?path)|file ?(name|path)",
+        "(slide|image|wsi|scan) ?(id|name)|image|wsi",
+        "slide ?(no|nr|number)",
+    ),
+    "study": ("study ?(id|no|nr|number|name)",),
+    "animal": ("animal ?(id|no|nr|number)", "(case|patient|subject) ?(id|no|nr|number)"),
+    "dose": ("dose ?(level|[mu\N{GREEK SMALL LETTER MU}]?g kg.*|ppm)",),
+    "sex": ("gender",),
+    "timepoint": ("sacrifice ?(period|day|time)",),
+    "experiment": ("experiment|exp(eriment)? ?(id|no|nr|number)",),
+    "regimen": ("regimen|single repeat type",),
+    "cropped": ("(qupath ?|is ?)?cropped( (in|by) qupath|( this)? slide)?",),
 }
-_LABELS = {
-    **dict.fromkeys(("1", "1.0", "1,0", "1.00", "1,00", "yes", "true", "positive"), 1),
-    **dict.fromkeys(("0", "0.0", "0,0", "0.00", "0,00", "no", "false", "negative"), 0),
+
+_NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "\\n")
+# As a label or a dose, "none" and "-" can mean no lesion or no compound.
+_NOTHING = (*_NOT_AVAILABLE, "none", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
+_EMPTY_WORDS = {
+    **dict.fromkeys(("label", "dose", "animal", "sex", "timepoint", "experiment"), _NOT_AVAILABLE),
+    **dict.fromkeys(("annotations", "cropped"), _NOTHING),
 }
+_YES_OR_NO = {
+    **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "1,0"), True),
+    **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "0,0"), False),
+}
+_LABELS = {"yes": 1, "true": 1, "positive": 1, "no": 0, "false": 0, "negative": 0}
+_GRADE = re.compile(r"(?:grade ?)?0?([0-5])(?:[.,]0+)?")
+_TOTAL = re.compile(r"((grand |sub-?)?totals?( slides)?|sum|summe|gesamt|合計) ?([:=(].*)?")
+_WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
+
+_MICRONS_IN = {
+    "nm|nanomet(?:er|re)s?": 1e-3,
+    "[u\N{GREEK SMALL LETTER MU}]m|microns?|micromet(?:er|re)s?": 1.0,
+    "mm|millimet(?:er|re)s?": 1e3,
+}
+_UNIT, _PIXEL = f"(?P<unit>{'|'.join(_MICRONS_IN)})", "(?:px|pix|pixels?)"
+_MPP_CELL = re.compile(rf"(?P<number>.*?) ?(?:{_UNIT}(?: ?(?:/|per) ?{_PIXEL})?|mpp)?")
+_MPP_HEADING = re.compile(  # on a heading's letters, with no spaces
+    "(?:scan|scanner|slide|level0|openslide|aperio)?"
+    rf"(?:(?P<name>mpp|{_PIXEL}(?:size|width|spacing))|(?P<vague>resolution))?x?"
+    rf"(?:(?:in)?{_UNIT}(?P<per_pixel>(?:per)?{_PIXEL})?x?)?"
+)
 
 
 @dataclass(frozen=True)
@@ -53,27 +89,36 @@ class Entry:
 
 
 def read_manifest(path: StrPath) -> list[Entry]:
+    """Return an entry for each slide that a manifest lists, in its order."""
     path = _absolute(path)
+    rows = read_table(path, ["slide"], OPTIONAL_COLUMNS, other_names=_OTHER_NAMES)
+    mpp_units = _mpp_columns(next(iter(rows.values()), {}))
+    finder = _SlideFinder(path)
     spellings: dict[str, str] = {}
     entries: list[Entry] = []
-    for number, cells in read_table(path, ["slide"], OPTIONAL_COLUMNS).items():
+    for number, cells in rows.items():
         where = f"row {number} of {path.name}"
-        cells = {column: unguarded(cell) for column, cell in cells.items()}
-        if not entries:
-            aliases = _aliases(cells)
-        cells |= {name: cells[column] for name, column in aliases.items()}
-        if not (slide := cells.pop("slide")):
+        _clean(cells)
+        slide = finder.find(cells["slide"], where) if cells["slide"] else None
+        if _is_total(cells) and not (slide and os.path.exists(slide)):  # noqa: PTH110
+            continue
+        if slide is None:
             raise Slide2PixelError(f"There is no slide in {where}. Name one, or delete the row.")
+        del cells["slide"]
+        mpp = _mpp(cells, mpp_units, where)
+        if mpp_units:  # results keep the cells, and read the pixel size from this one
+            cells["mpp"] = "" if mpp is None else f"{mpp:.15g}"
         annotations, study = cells.get("annotations"), cells.get("study", "")
         entries.append(
             Entry(
-                _beside(path, slide),
+                slide,
                 where,
-                parse_mpp(folded(cells.get("mpp", "")), where),
+                mpp,
                 _beside(path, annotations) if annotations else None,
                 # S01 and s01 are one study, or it would reach both training and test.
                 spellings.setdefault(folded(study), " ".join(study.split())),
                 cells,
+                cropped=_cropped(cells.get("cropped", ""), where),
                 manifest=path,
             )
         )
@@ -154,42 +199,138 @@ def healthy_slides(entries: Sequence[Entry], positive: str | None) -> set[Path]:
 def labels_of(entries: Sequence[Entry], positive: str | None = None) -> list[int | None]:
     """Return 1 for a slide with the lesion, 0 for one without, and None for an empty label.
 
-    `positive` names the lesion's label where the pair is not one of the usual ones.
+    Labels are 1/0, yes/no and the like, or grades from 0 (no lesion) to 5. For any other pair,
+    `positive` names the one that means the lesion.
     """
     if "label" not in entries[0].columns:
         raise Slide2PixelError("The manifest has no column named label, which training needs.")
-
-    def meaning(text: str) -> int | str:
-        return _LABELS.get(folded(text), folded(text))
-
+    texts = [entry.columns["label"] for entry in entries]
     first_uses: dict[int | str, str] = {}
-    for entry in entries:
-        if text := entry.columns["label"]:
-            first_uses.setdefault(meaning(text), f"{text!r} in {entry.where}")
-    found = "; ".join(list(first_uses.values())[:6])
-    if len(first_uses) > 2:
+    for entry, text in zip(entries, texts, strict=True):
+        if text:
+            first_uses.setdefault(_meaning(text), f"{text!r} in {entry.where}")
+    found = "; ".join(list(first_uses.values())[:7])
+    are_grades = all(_GRADE.fullmatch(folded(text)) for text in texts if text)
+    if len(first_uses) > 2 and not are_grades:
         raise Slide2PixelError(
-            f"There are over two kinds of label: {found}. Leave an unknown label empty."
+            f"There are over two kinds of label: {found}. Use two, or whole grades from 0 to 5, "
+            "and leave an unknown label empty."
         )
-    if positive is None and not first_uses.keys() <= {0, 1}:
+    if positive is not None:
+        if len(first_uses) > 2:
+            raise Slide2PixelError(
+                f"The labels ({found}) are grades, and every grade above 0 means the lesion. Leave "
+                "out --positive, or the lesion's label in the Train widget."
+            )
+        if _meaning(positive) not in first_uses:
+            raise Slide2PixelError(f"No slide has the label {positive!r}. There are: {found}.")
+        return [int(_meaning(text) == _meaning(positive)) if text else None for text in texts]
+    remedy = "Say with --positive, or in the Train widget, which one means the lesion."
+    if first_uses.keys() == {1, 2}:
         raise Slide2PixelError(
-            f"The labels ({found}) are not 1/0, yes/no, true/false or positive/negative. Say with "
-            "--positive, or in the Train widget, which one means the lesion."
+            f"The labels ({found}) could be two grades, or codes for with and without. {remedy}"
         )
-    lesion = 1 if positive is None else meaning(positive)
-    if positive is not None and lesion not in first_uses:
-        raise Slide2PixelError(f"No slide has the label {positive!r}. There are: {found}.")
-    texts = (entry.columns["label"] for entry in entries)
-    return [int(meaning(text) == lesion) if text else None for text in texts]
+    if not (are_grades or first_uses.keys() <= {0, 1}):
+        raise Slide2PixelError(
+            f"The labels ({found}) are not 1/0, yes/no, true/false, positive/negative or grades "
+            f"from 0 to 5. {remedy}"
+        )
+    return [int(_meaning(text) != 0) if text else None for text in texts]
 
 
-def _aliases(columns: Collection[str]) -> dict[str, str]:
-    """Return the one column that stands for each absent one, as `Animal No.` does for `animal`."""
-    alike = {
-        name: [column for column in columns if re.fullmatch(pattern, words(column))]
-        for name, pattern in _OTHER_NAMES.items()
-    }
-    return {name: own[0] for name, own in alike.items() if len(own) == 1 and name not in columns}
+def _meaning(label: str) -> int | str:
+    """Return a label's grade, 1 or 0 for yes or no, and else its text as it is compared."""
+    text = folded(label)
+    grade = _GRADE.fullmatch(text)
+    return int(grade[1]) if grade else _LABELS.get(text, text)
+
+
+def _clean(cells: dict[str, str]) -> None:
+    """Take off the quotes that guard against formulas, and empty the cells that say NA."""
+    for column, cell in cells.items():
+        is_empty = column in _EMPTY_WORDS and folded(cell) in _EMPTY_WORDS[column]
+        cells[column] = "" if is_empty else unguarded(cell)
+
+
+def _is_total(cells: dict[str, str]) -> bool:
+    """Tell a row that sums others: it says Total in place of the slide, or before a count."""
+    slide = cells["slide"]
+    heading = next(filter(None, cells.values()), "") if not slide or slide.isdecimal() else slide
+    return bool(_TOTAL.fullmatch(folded(heading)))
+
+
+def _cropped(text: str, where: str) -> bool | None:
+    if text and folded(text) not in _YES_OR_NO:
+        raise Slide2PixelError(
+            f"{text!r} in {where} does not say whether QuPath cropped the slide. Write yes or no "
+            "under cropped, or leave it empty."
+        )
+    return _YES_OR_NO.get(folded(text))
+
+
+def _mpp_columns(headings: Collection[str]) -> dict[str, str]:
+    """Return the columns that give the pixel size, each with the unit that its heading names."""
+    units = {}
+    for heading in ["mpp"] if "mpp" in headings else headings:
+        found = _MPP_HEADING.fullmatch(words(heading).replace(" ", ""))
+        # "Resolution" or "µm" alone could be anything.
+        if found and (found["name"] or found["per_pixel"] or (found["vague"] and found["unit"])):
+            units[heading] = found["unit"] or "um"
+    return units
+
+
+def _mpp(cells: dict[str, str], units: dict[str, str], where: str) -> float | None:
+    """Return a row's pixel size in µm. A unit in the cell goes before the heading's."""
+    sizes = {}
+    for column, unit in units.items():
+        text = folded(cells[column])
+        found = _MPP_CELL.fullmatch(text)
+        if found and text and text not in _NOTHING:
+            number = parse_mpp(found["number"] or text, where)
+            named = found["unit"] or unit
+            factor = next(by for names, by in _MICRONS_IN.items() if re.fullmatch(names, named))
+            sizes[column] = number and float(f"{number * factor:.15g}")
+    if len(set(sizes.values())) > 1:
+        raise Slide2PixelError(
+            f"The columns {' and '.join(map(repr, sizes))} give different pixel sizes in {where}. "
+            "Keep one."
+        )
+    return next(iter(sizes.values()), None)
+
+
+class _SlideFinder:
+    """Finds the files that a manifest names, with or without their extension."""
+
+    def __init__(self, manifest: Path) -> None:
+        self._manifest = manifest
+        self._folders: dict[Path, dict[str, list[Path]]] = {}
+
+    def find(self, cell: str, where: str) -> Path:
+        """Return the slide's path, or the path as it stands if no slide fits."""
+        path = _beside(self._manifest, cell)
+        if path.name.lower().endswith(SLIDE_SUFFIXES) or not path.is_absolute():
+            return path
+        fitting = self._slides_in(path.parent).get(folded(path.name), [])
+        # A folder of the same name is not the slide: MRXS keeps its data in one.
+        if not fitting or path.is_file() or is_zarr(path):
+            return path
+        fitting = [each for each in fitting if slide_name(each) == path.name] or fitting
+        if len(fitting) > 1:
+            raise Slide2PixelError(
+                f"{cell!r} in {where} could be {' or '.join(each.name for each in fitting)}. "
+                "Write the name with its extension."
+            )
+        return fitting[0]
+
+    def _slides_in(self, folder: Path) -> dict[str, list[Path]]:
+        if folder not in self._folders:
+            slides = self._folders[folder] = defaultdict(list)
+            with suppress(OSError):  # its slides are reported as missing
+                for path in sorted(folder.iterdir()):
+                    if path.name.lower().endswith(SLIDE_SUFFIXES):
+                        for name in {folded(slide_name(path)), folded(path.stem)}:
+                            slides[name].append(path)
+        return self._folders[folder]
 
 
 def _absolute(path: StrPath) -> Path:
@@ -198,4 +339,7 @@ def _absolute(path: StrPath) -> Path:
 
 
 def _beside(manifest: Path, cell: str) -> Path:
-    return _absolute(manifest.parent / cell.replace("\\", "/").replace("\0", ""))
+    cell = cell.replace("\0", "")
+    if os.name != "nt" and _WINDOWS_PATH.match(cell):
+        return Path(cell)  # it leads nowhere on this system, so messages show it as it was typed
+    return _absolute(manifest.parent / cell.replace("\\", "/"))

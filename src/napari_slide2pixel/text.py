@@ -1,19 +1,16 @@
-"""From a file's bytes to its text."""
-
-from collections.abc import Sequence
+"""From a table's bytes to its text."""
 
 import chardet
 
-CODE_PAGES = ("cp1252", "cp932")
+_ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252", "cp932")
 
 
-def decoded(data: bytes, code_pages: Sequence[str] = CODE_PAGES) -> str:
-    """Return text in Unicode or one of the code pages, or none for binary data.
+def decoded(data: bytes) -> str:
+    """Return the text of Unicode, Windows-1252 or Shift JIS bytes, or none for binary data.
 
-    What fits no other is read in the last code page, which may raise UnicodeDecodeError.
+    Bytes that fit none of these raise UnicodeDecodeError.
     """
-    encodings = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-32", *code_pages]
     found = chardet.detect(
-        data, include_encodings=encodings, max_bytes=len(data) + 1, no_match_encoding=code_pages[-1]
+        data, include_encodings=_ENCODINGS, max_bytes=len(data) + 1, no_match_encoding="cp932"
     )
     return data.decode(found["encoding"]) if found["encoding"] else ""

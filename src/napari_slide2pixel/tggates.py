@@ -74,8 +74,8 @@ def build_manifest(
     if not manifest:
         raise Slide2PixelError(f"None of the {organ} slides of {images} is in {slides}.")
     table = pd.DataFrame([{"slide": path, **entry} for path, entry in manifest.items()])
-    silent = {animal.partition("-")[0] for animal in table["animal"]}
-    silent -= {animal.partition("-")[0] for animal, found in by_animal.items() if found}
+    silent = set(table["experiment"])
+    silent -= {_experiment(animal) for animal, found in by_animal.items() if found}
     return TggatesManifest(table, sorted(names[name] for name in doubtful), absent, len(silent))
 
 
@@ -96,14 +96,14 @@ def _entry(
         "grade": max(grades, key=lambda grade: order.get(folded(grade), -1), default=""),
         "animal": animal,
         "timepoint": image.get("SACRIFICE_PERIOD", ""),
+        "experiment": _experiment(animal),
         "regimen": image.get("SINGLE_REPEAT_TYPE", ""),
         "findings": _listed(row["FINDING_TYPE"] for row in found),
     }
 
 
 def _of_organ(path: Path, organ: str, required: list[str], optional: Collection[str]) -> Rows:
-    # The archive's few Greek letters are too few to tell its Shift JIS from Windows-1252.
-    rows = read_table(path, [*_ANIMAL, "ORGAN", *required], optional, code_pages=["cp932"])
+    rows = read_table(path, [*_ANIMAL, "ORGAN", *required], optional)
     kept = {number: row for number, row in rows.items() if folded(row["ORGAN"]) == folded(organ)}
     if not kept:
         organs = _listed(row["ORGAN"] for row in rows.values())
@@ -121,6 +121,10 @@ def _animal(row: dict[str, str], number: int, path: Path) -> str:
             )
         parts.append(found[1])
     return "{:0>4}-{:0>2}-{}".format(*parts)
+
+
+def _experiment(animal: str) -> str:
+    return animal.partition("-")[0]
 
 
 def _are_related(first: str, second: str) -> bool:

@@ -88,3 +88,33 @@ def test_the_unit_is_the_animal_and_sexes_are_not_pooled():
 def test_an_animal_under_two_doses_gets_no_test():
     (cohort,) = cohorts_of(records((1, "0", "a"), (2, "10", "a"), (3, "10", "b")))
     assert "two doses" in cohort.summary()
+
+
+def titles(*rows):
+    listed = [SlideRecord(name=str(n), path="", columns=row) for n, row in enumerate(rows)]
+    return [cohort.title for cohort in cohorts_of(listed)]
+
+
+def test_experiments_and_regimens_are_not_pooled():
+    rows = [{"study": "S", "experiment": number} for number in ("0040", "40", "41")]
+    assert titles(*rows) == ["S, experiment 0040", "S, experiment 41"]
+    rows = [{"regimen": text} for text in ("Single", "Repeat", "repeated dose")]
+    assert titles(*rows) == ["repeated dosing", "single dosing"]
+    assert titles({"regimen": "vehicle"}, {"regimen": "10 mg daily"}) == ["All slides"]
+
+
+def test_only_a_tggates_manifest_has_its_experiment_in_the_animal():
+    rows = [{"animal": animal} for animal in ("0040-01-1", "0040-05-1", "0041-01-1")]
+    assert titles(*rows) == ["All slides"]
+    rows = [row | {"regimen": "", "findings": ""} for row in rows]
+    assert titles(*rows) == ["experiment 0040", "experiment 0041"]
+
+
+def test_copies_and_unlisted_slides_are_left_out_and_counted():
+    low, high = records((1, "0"), (2, "10"))
+    copy = high.model_copy(update={"name": "copy", "copy_of": high.name})
+    unlisted = low.model_copy(update={"name": "gone", "unlisted": True})
+    (cohort,) = cohorts_of([copy, low, high, unlisted])
+    assert cohort.logits == {"0": [1], "10": [2]}
+    assert "as a copy or no longer listed: 2 slides" in cohort.summary()
+    assert cohorts_of([copy]) == []

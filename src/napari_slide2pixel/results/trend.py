@@ -1,5 +1,6 @@
 """Scores by dose group, and the test of whether they rise with the dose."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,9 +11,11 @@ from numpy.typing import NDArray
 
 from napari_slide2pixel.results.doses import dose_levels
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.tables import folded, words
 
 _SEXES = {"m": "male", "f": "female"}
+_REGIMEN = re.compile(r"(single|repeat)(ed)?( dos(e|es|ing))?")
+_TGGATES_ANIMAL = re.compile(r"(\d{4,})-\d{2,}-\d+")  # experiment, group, individual
 _MOST_PERMUTED = 20  # above this the normal approximation holds
 
 Unit = list[SlideRecord]
@@ -21,16 +24,24 @@ Unit = list[SlideRecord]
 
 @dataclass(frozen=True)
 class Cohort:
-    """The slides of one study, sex and time point. No two cohorts are ever pooled."""
+    """The slides of one study, experiment, regimen, sex and time point, pooled with no others."""
 
     study: str
     sex: str
     timepoint: str
     records: list[SlideRecord]
+    experiment: str = ""
+    regimen: str = ""
+    """`single` or `repeated` dosing, where the manifest says so."""
+    uncounted: int = 0
+    """The slides left out as second copies of a scan, or as no longer in their manifest."""
 
     @property
     def title(self) -> str:
-        return ", ".join(filter(None, (self.study, self.sex, self.timepoint))) or "All slides"
+        experiment = f"experiment {self.experiment}" if self.experiment else ""
+        regimen = f"{self.regimen} dosing" if self.regimen else ""
+        parts = (self.study, experiment, regimen, self.sex, self.timepoint)
+        return ", ".join(filter(None, parts)) or "All slides"
 
     @cached_property
     def unit(self) -> str:
@@ -116,7 +127,9 @@ class Cohort:
             count = sum(map(len, self.logits.values()))
             text = f"{finding}: p = {self.p_value:.2g}, one-sided, {count} {self.unit}s."
         if left := sum(r.logit is None or not r.cell("dose") for r in self.records):
-            text += f" Left out, with no score or no dose: {left} slide{'s' * (left > 1)}."
+            text += f" Left out, with no score or no dose: {_slides(left)}."
+        if self.uncounted:
+            text += f" Left out, as a copy or no longer listed: {_slides(self.uncounted)}."
         return text
 
     @cached_property
@@ -125,10 +138,51 @@ class Cohort:
 
 
 def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
-    found: dict[tuple[str, str, str], Cohort] = {}
+    """Sort the slides that count into cohorts, within which doses can be compared."""
+    found: dict[tuple[str, ...], list[SlideRecord]] = defaultdict(list)
     for record in records:
-        study, sex, timepoint = map(record.cell, ("study", "sex", "timepoint"))
-        sex = _SEXES.get(folded(sex), folded(sex))
-        key = (folded(study), sex, folded(timepoint).replace(" ", ""))
-        found.setdefault(key, Cohort(study, sex, timepoint, [])).records.append(record)
-    return [found[key] for key in sorted(found)]
+        study, timepoint = folded(record.cell("study")), folded(record.cell("timepoint"))
+        experiment = re.sub(r"^0+(?=\d+$)", "", folded(_experiment(record)))  # as Excel saves it
+        key = (study, experiment, _regimen(record), _sex(record), timepoint.replace(" ", ""))
+        found[key].append(record)
+    cohorts = []
+    for key in sorted(found):
+        if counted := [record for record in found[key] if record.is_counted]:
+            first = counted[0]
+            cohorts.append(
+                Cohort(
+                    study=first.cell("study"),
+                    sex=_sex(first),
+                    timepoint=first.cell("timepoint"),
+                    records=counted,
+                    experiment=_experiment(first),
+                    regimen=_regimen(first),
+                    uncounted=len(found[key]) - len(counted),
+                )
+            )
+    return cohorts
+
+
+def _sex(record: SlideRecord) -> str:
+    sex = folded(record.cell("sex"))
+    return _SEXES.get(sex, sex)
+
+
+def _experiment(record: SlideRecord) -> str:
+    """Return the manifest's experiment. A TG-GATEs manifest also has it in the animal's number."""
+    if "experiment" not in record.columns and "regimen" in record.columns:
+        found = _TGGATES_ANIMAL.fullmatch(record.cell("animal"))
+        if found and "findings" in record.columns:
+            return found[1]
+    return record.cell("experiment")
+
+
+def _regimen(record: SlideRecord) -> str:
+    """Return `single` or `repeated`. Other text, such as "10 mg daily", may differ by dose."""
+    if found := _REGIMEN.fullmatch(words(record.cell("regimen"))):
+        return "single" if found[1] == "single" else "repeated"
+    return ""
+
+
+def _slides(count: int) -> str:
+    return "1 slide" if count == 1 else f"{count} slides"
