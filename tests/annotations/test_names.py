@@ -1,11 +1,15 @@
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import shapely
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.read import other_slide_note
+from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.annotations.truth import class_for, class_note
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Tile
 from tests import making
 
 NO_LESIONS = (
@@ -21,6 +25,21 @@ def test_a_lone_class_is_the_lesion_unless_its_name_says_otherwise():
     assert [name for name in LESIONS.split(",") if not class_for("necrosis", [name])] == []
     assert class_for("fold", ["Fold", "Tumor"]) == "Fold"
     assert class_for("necrosis", ["Normal", "Tumor"]) is None
+
+
+def test_a_comparison_never_merges_classes_unasked():
+    def area(*classes):
+        rows = [Region(shapely.box(0, n, 4, n + 1), name) for n, name in enumerate(classes)]
+        explanation = Explanation(Tile(0, 0, 4), 1, {"abs": np.linspace(0, 1, 16).reshape(4, 4)})
+        table = s2p.compare_with_annotations([explanation], Annotations(rows), kind="abs")
+        return table["precision_chance"].item()
+
+    assert area("Tumor") == 0.25
+    with pytest.warns(UserWarning, match="'Tumor' was taken for the lesion"):
+        assert area("Tumor", "Normal", "roi") == 0.25
+    for classes in (["Fold"], ["Tumor", "Stroma"]):
+        with pytest.raises(s2p.Slide2PixelError, match="which marks the lesion"):
+            area(*classes)
 
 
 def test_a_class_of_another_name_is_remarked_on():

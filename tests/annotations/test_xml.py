@@ -1,6 +1,7 @@
 import math
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import shapely
 from hypothesis import given
@@ -67,10 +68,30 @@ def test_asap_exclusions_cut_even_where_they_reach_outside(tmp_path, outer, inne
     assert areas(read(tmp_path, text)) == expected
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
-def test_accents_and_decimal_commas(tmp_path, encoding):
-    text = asap(("Nécrose", [(0, 0), ("2,5", 0), ("2,5", 2), (0, 2)]))
-    assert areas(read(tmp_path, text, encoding=encoding)) == {"Nécrose": 5}
+def declared(encoding):
+    return f'<?xml version="1.0" encoding="{encoding}"?>'
+
+
+@pytest.mark.parametrize(
+    ("start", "encoding", "name"),
+    [
+        ("", "utf-8", "Nécrose"),
+        ("\n", "utf-8-sig", "Nécrose"),
+        ("", "utf-16", "坏死"),
+        (declared("windows-1252"), "cp1252", "Nécrose"),
+        (declared("windows-1251"), "cp1251", "Некроз"),
+        (declared("ISO-8859-2"), "iso8859-2", "Ložisko"),
+    ],
+)
+def test_accents_and_decimal_commas(tmp_path, start, encoding, name):
+    text = start + asap((name, [(0, 0), ("2,5", 0), ("2,5", 2), (0, 2)]))
+    assert areas(read(tmp_path, text, encoding=encoding)) == {name: 5}
+
+
+@pytest.mark.parametrize("start", ["", declared("GBK"), declared("UTF-16"), declared("none")])
+def test_an_encoding_that_cannot_be_read_is_named_as_the_cause(tmp_path, start):
+    with pytest.raises(s2p.Slide2PixelError, match=r"encoding.*Save it as UTF-8"):
+        read(tmp_path, start + asap(("坏死", square(0, 0, 9))), encoding="gbk")
 
 
 def test_asap_dots_have_no_area(tmp_path):
@@ -88,6 +109,67 @@ def test_imagescope_shapes(tmp_path):
     annotations = read(tmp_path, f"<Annotations>{''.join(layers)}</Annotations>")
     assert areas(annotations) == pytest.approx({"Necrosis": 96, "Layer 2": math.pi * 200}, 1e-4)
     assert (len(annotations), annotations.regions[0].colour) == (3, (255, 0, 0))
+
+
+def read_layers(tmp_path, *layers):
+    return read(tmp_path, f"<Annotations>{''.join(layers)}</Annotations>")
+
+
+def test_halo_shapes(tmp_path):
+    shapes = layer(
+        ("Polygon", 0, [*square(0, 0, 300), (0, 0)]),
+        ("Rectangle", 1, [(100, 100), (200, 200)]),
+        ("Polygon", 0, square(140, 140, 10)),  # an island in the exclusion
+        ("Rectangle", 0, [(500, 520), (510, 500)]),
+        ("Ellipse", 0, [(600, 600), (640, 620)]),
+        ("Ruler", 0, [(0, 0), (900, 900)]),
+        ("Pin", 0, [(700, 700)]),
+        name="lesion",
+    )
+    bend = layer(("Polygon", 0, [(0, 0), (100, 0), (100, 100)]), name="margin")
+    open_line = bend.replace("NegativeROA", 'HasEndcaps="1" NegativeROA')
+    annotations = read_layers(tmp_path, shapes.replace("<Vertex", "<V"), open_line)
+    expected = 300**2 - 100**2 + 10**2 + 200 + math.pi * 200
+    assert areas(annotations) == pytest.approx({"lesion": expected}, abs=0.1)
+    flat = [region.geometry.geom_type for region in annotations.regions if not region.has_area]
+    assert flat == ["LineString", "Point", "LineString"]
+
+
+@pytest.mark.parametrize(
+    ("of_layer", "of_region", "name"),
+    [
+        (("lesion", ""), ("1", ""), "lesion"),
+        (("Class", "lesion"), ("Area", "81.0"), "lesion"),
+        (("Description", "lesion"), ("1", ""), "lesion"),
+        (("Description", "second look"), ("1", "lesion"), "lesion"),
+        (("Description", ""), ("1", ""), "Layer 1"),
+    ],
+)
+def test_imagescope_keeps_classes_in_attributes(tmp_path, of_layer, of_region, name):
+    text = layer((0, 0, square(0, 0, 9)))
+    for tag, (heading, value) in (("<Regions>", of_layer), ("<Vertices>", of_region)):
+        attribute = f'<Attributes><Attribute Name="{heading}" Value="{value}"/></Attributes>'
+        text = text.replace(tag, attribute + tag)
+    assert areas(read_layers(tmp_path, text)) == {name: 81}
+
+
+def arcs(radius, count):
+    """A circle in strokes whose ends lie a few pixels apart."""
+    turns = (np.arange(count)[:, None] + np.linspace(0, 0.99, 40)) * 2 * np.pi / count
+    return list(1000 + radius * np.stack([np.cos(turns), np.sin(turns)], -1))
+
+
+@given(st.permutations(range(5)), st.lists(st.sampled_from([1, -1]), min_size=5, max_size=5))
+def test_strokes_join_in_any_order_and_direction(tmp_path_factory, order, directions):
+    strokes = [(0, 0, arcs(500, 5)[n][::step]) for n, step in zip(order, directions, strict=True)]
+    text = layer(*strokes, *[(0, 1, arc) for arc in arcs(200, 3)], name="lesion")
+    ring = areas(read_layers(tmp_path_factory.mktemp("strokes"), text))
+    assert ring == pytest.approx({"lesion": math.pi * (500**2 - 200**2)}, rel=1e-3)
+
+
+def test_neighbouring_polygons_are_not_taken_for_strokes(tmp_path):
+    text = layer((0, 0, square(0, 0, 100)), (0, 0, square(10, 110, 100)), name="lesion")
+    assert [region.geometry.area for region in read_layers(tmp_path, text).regions] == [1e4, 1e4]
 
 
 NDPA = """<annotations>
@@ -120,9 +202,10 @@ def test_ndpa_is_placed_by_its_slide(tmp_path, slide):
         ("<Annotations>" + "<a>" * 100_000, "nested too deeply"),
         ("[" * 100_000, "nested too deeply"),
         ("<svg/>", "starts with <svg>"),
+        ("<annotations><version>1.1</version><image/></annotations>", "CVAT.* not a format"),
         (asap(("a", [(0, 0), ("inf", 1), (1, 1)])), "finite"),
     ],
-    ids=["entities", "deep XML", "deep JSON", "other XML", "infinite"],
+    ids=["entities", "deep XML", "deep JSON", "other XML", "CVAT", "infinite"],
 )
 def test_refusals(tmp_path, text, message):
     with pytest.raises(s2p.Slide2PixelError, match=message):

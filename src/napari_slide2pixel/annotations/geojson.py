@@ -1,4 +1,4 @@
-"""QuPath's GeoJSON: a collection, a bare list of features, or a single one."""
+"""GeoJSON from QuPath and other programs: a collection, a list of features, or a single one."""
 
 import gc
 import gzip
@@ -9,12 +9,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import shapely
 from shapely.geometry.base import BaseGeometry
 
+from napari_slide2pixel.annotations import dsa
+from napari_slide2pixel.annotations.classification import (
+    class_in,
+    colour_in,
+    properties_for_qupath,
+)
 from napari_slide2pixel.annotations.regions import (
     UNCLASSIFIED,
-    Colour,
     Region,
     area_from_rings,
     as_points,
@@ -23,26 +29,39 @@ from napari_slide2pixel.annotations.regions import (
 from napari_slide2pixel.storage import atomic
 
 _DECIMALS = 2  # QuPath's own precision
+_CHILDREN = ("childObjects", "children")
 
 
-def parse_geojson(text: str) -> list[Region]:
+def parse_geojson(data: bytes) -> list[Region]:
     with _collector_paused():
-        document = json.loads(text, object_hook=_with_arrays)
-    features = document if isinstance(document, list) else document.get("features", [document])
-    return [region for feature in features for region in _regions(feature)]
+        document = json.loads(data, object_hook=_with_arrays)
+    return [region for feature, name in _features(document) for region in _regions(feature, name)]
 
 
-def write_geojson(path: Path, regions: Iterable[Region]) -> None:
+def on_plane(regions: list[Region], plane: int) -> list[Region]:
+    """Return the regions of one focal plane at one time: of those that have any, the nearest."""
+    planes = list(map(_plane_of, regions))
+    nearest = min(planes, key=lambda own: (own[0], abs(own[1] - plane), own[1]), default=None)
+    return [region for region, own in zip(regions, planes, strict=True) if own == nearest]
+
+
+def write_geojson(path: Path, regions: Iterable[Region], plane: int = 0) -> None:
+    """Write regions for QuPath. Those that name no focal plane of their own lie on `plane`."""
     features, ids = [], set()
+    default = {"plane": {"c": -1, "z": plane, "t": 0}} if plane else {}
     for region in regions:
-        if (geometry := _rounded(region)).is_empty:
+        if (geometry := _rounded(region.geometry)).is_empty:
             continue
         head = {"type": "Feature", **_without(region.extras, "id", "geometry")}
-        head["properties"] = _properties(region)
+        head["properties"] = properties_for_qupath(region)
         if isinstance(own := region.extras.get("id"), str) and own not in ids:  # not on a copy
             ids.add(head.setdefault("id", own))
-        shape = json.loads(shapely.to_geojson(geometry)) | region.extras.get("geometry", {})
-        features.append(json.dumps(head | {"geometry": shape}))
+        stated = default | region.extras.get("geometry", {})
+        head["geometry"] = json.loads(shapely.to_geojson(geometry)) | stated
+        if region.nucleus and (nucleus := _rounded(region.nucleus)):
+            shape = json.loads(shapely.to_geojson(nucleus))
+            head["nucleusGeometry"] = shape | _without(stated, "isEllipse")
+        features.append(json.dumps(head, default=np.ndarray.tolist))
     data = (
         '{"type": "FeatureCollection", "features": [\n' + ",\n".join(features) + "\n]}\n"
     ).encode()
@@ -54,11 +73,11 @@ def reshaped(region: Region, geometry: BaseGeometry) -> Region:
     """Return a region with a new outline, and without what was measured on the old one."""
     if geometry is region.geometry or geometry == region.geometry:
         return region
-    extras = _without(region.extras, "nucleusGeometry")
+    extras = dict(region.extras)
     for key, stale in (("properties", "measurements"), ("geometry", "isEllipse")):
         if key in extras:
             extras[key] = _without(extras[key], stale)
-    return replace(region, geometry=geometry, extras=extras)
+    return replace(region, geometry=geometry, extras=extras, nucleus=None)
 
 
 def _without(parsed: Mapping[str, Any], *keys: str) -> dict[str, Any]:
@@ -79,18 +98,53 @@ def _collector_paused() -> Iterator[None]:
 
 def _with_arrays(parsed: dict[str, Any]) -> dict[str, Any]:
     """Pack each polygon as soon as it is parsed. As lists, its vertices take ten times the room."""
-    if parsed.get("type") == "Polygon":
+    if parsed.get("type") == "Polygon" and "coordinates" in parsed:
         parsed["coordinates"] = [as_points(ring) for ring in parsed["coordinates"]]
     return parsed
 
 
-def _regions(feature: dict[str, Any]) -> list[Region]:
-    geometry = feature["geometry"] if feature["type"] == "Feature" else feature
-    extras = _without(feature, "type", "geometry") if geometry is not feature else {}
-    if stated := _without(geometry or {}, "type", "coordinates", "geometries"):
+def _features(node: Any, title: str = "") -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each feature, nested ones too, with the name of the DSA annotation that holds it."""
+    match node:
+        case list():
+            for each in node:
+                title = dsa.title_in(each) or title
+                yield from _features(each, title)
+        case {"features": inner} | {"root": inner} | {"annotation": {"elements": _} as inner}:
+            yield from _features(inner, title)
+        case {"elements": elements}:
+            yield from _features(list(map(dsa.feature_of, elements)), node.get("name", ""))
+        case {"type": "Feature"}:
+            yield dsa.unboxed(node), dsa.title_in(node) or title
+            for children in map((node.get("properties") or {}).get, _CHILDREN):
+                if isinstance(children, list):
+                    yield from _features([each for each in children if isinstance(each, dict)])
+        case {"type": _}:
+            yield {"geometry": node}, title
+        case _:
+            raise ValueError("it holds something other than features")
+
+
+def _regions(feature: dict[str, Any], title: str) -> list[Region]:
+    geometry, properties = feature["geometry"], feature.get("properties") or {}
+    extras = _without(feature, "type", "geometry", "nucleusGeometry", "bbox")
+    if properties:
+        extras["properties"] = _without(properties, *_CHILDREN)
+    if stated := _without(geometry or {}, "type", "coordinates", "geometries", "bbox"):
         extras["geometry"] = stated  # such as the plane
-    class_name, colour = _classification(extras.get("properties", {}))
-    return [Region(part, class_name, colour, extras) for part in _geometries(geometry)]
+    name, colour = class_in(properties) or title.strip() or UNCLASSIFIED, colour_in(properties)
+    nucleus = next(_geometries(feature.get("nucleusGeometry")), None)
+    return [Region(part, name, colour, extras, nucleus) for part in _geometries(geometry)]
+
+
+def _plane_of(region: Region) -> tuple[int, int]:
+    """Return the time and the focal plane. In QuPath, an object that names none is on the first."""
+    match region.extras.get("geometry"):
+        case {"plane": {"z": int(z), "t": int(t)}}:
+            return t, z
+        case {"plane": {"z": int(z)}}:
+            return 0, z
+    return 0, 0
 
 
 def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
@@ -119,33 +173,9 @@ def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
             raise ValueError(f"{kind!r} is not a kind of geometry")
 
 
-def _classification(properties: Mapping[str, Any]) -> tuple[str, Colour | None]:
-    stated = properties.get("classification") or {}
-    if isinstance(stated, str):
-        stated = {"name": stated}
-    name = stated.get("name") or ": ".join(stated.get("names", ())) or properties.get("name")
-    colour = None
-    match stated.get("color", stated.get("colorRGB", properties.get("color"))):
-        case [int(red), int(green), int(blue), *_]:
-            colour = (red & 255, green & 255, blue & 255)
-        case int(packed):
-            colour = (packed >> 16 & 255, packed >> 8 & 255, packed & 255)
-    return str(name or "").strip() or UNCLASSIFIED, colour
-
-
-def _rounded(region: Region) -> BaseGeometry:
+def _rounded(exact: BaseGeometry) -> BaseGeometry:
     """QuPath rounds what it reads, and refuses a ring that is then invalid."""
-    geometry = shapely.transform(region.geometry, lambda points: points.round(_DECIMALS))
-    if region.has_area and not geometry.is_valid:
-        return shapely.set_precision(shapely.make_valid(region.geometry), 10**-_DECIMALS)
+    geometry = shapely.transform(exact, lambda points: points.round(_DECIMALS))
+    if shapely.get_dimensions(exact) == 2 and not geometry.is_valid:
+        return shapely.set_precision(shapely.make_valid(exact), 10**-_DECIMALS)
     return geometry
-
-
-def _properties(region: Region) -> dict[str, Any]:
-    properties = dict(region.extras.get("properties", {"objectType": "annotation"}))
-    if _classification(properties)[0] != region.class_name:
-        properties.pop("classification", None)
-        if region.class_name != UNCLASSIFIED:
-            colour = {"color": region.colour} if region.colour else {}
-            properties["classification"] = {"name": region.class_name, **colour}
-    return properties

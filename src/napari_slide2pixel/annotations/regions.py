@@ -1,7 +1,7 @@
 """A pathologist's annotations, whatever their file format."""
 
 import itertools
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,13 @@ class Region:
     colour: Colour | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
     """What else QuPath's feature held, such as a name and measurements, to be written back."""
+    nucleus: BaseGeometry | None = None
+    """Of a QuPath cell, in the same coordinates as its outline."""
+
+    def transformed(self, move: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> "Region":
+        """Return the region with all its (x, y) points moved."""
+        geometry, nucleus = shapely.transform(np.array([self.geometry, self.nucleus]), move)
+        return replace(self, geometry=geometry, nucleus=nucleus)
 
     @property
     def has_area(self) -> bool:
@@ -131,12 +138,19 @@ def box_around(coordinates: ArrayLike) -> NDArray[np.float64]:
     return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
 
 
-def without(regions: Iterable[Region], cuts: Sequence[Region]) -> list[Region]:
-    """Return regions with exclusions cut out. An exclusion may reach outside its outline."""
+def without(
+    regions: Iterable[Region], cuts: Sequence[Region], *, keep_islands: bool = False
+) -> list[Region]:
+    """Return regions with exclusions cut out. An exclusion may reach outside its outline.
+
+    An island is an outline that lies wholly inside an exclusion.
+    """
     index = shapely.STRtree([cut.geometry for cut in cuts if cut.has_area])
     remains = []
     for region in regions:
         near = index.geometries[index.query(region.geometry)]
+        if keep_islands:
+            near = near[~shapely.contains_properly(near, region.geometry)]
         if region.has_area and near.size:
             region = replace(region, geometry=region.geometry - shapely.union_all(near))
         remains.append(region)

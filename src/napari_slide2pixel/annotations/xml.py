@@ -1,14 +1,23 @@
 """What the XML formats share."""
 
 import re
+from pathlib import Path
 from typing import Any
-from xml.etree.ElementTree import Element, TreeBuilder
+from xml.etree.ElementTree import Element, ParseError, TreeBuilder
+from xml.parsers import expat
 
+from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import DefusedXMLParser
 
 from napari_slide2pixel.annotations.regions import UNCLASSIFIED, Colour
+from napari_slide2pixel.errors import Slide2PixelError
 
 DEEPEST_NESTING = 64
+_ENCODING_FAULTS = (
+    expat.errors.XML_ERROR_INVALID_TOKEN,
+    expat.errors.XML_ERROR_INCORRECT_ENCODING,
+    expat.errors.XML_ERROR_UNKNOWN_ENCODING,
+)
 
 
 class _ShallowBuilder(TreeBuilder):
@@ -25,11 +34,30 @@ class _ShallowBuilder(TreeBuilder):
         return super().end(tag)
 
 
-def parse_xml(text: str) -> Element:
+def parse_xml(path: Path, data: bytes) -> Element:
     parser = DefusedXMLParser(target=_ShallowBuilder())
-    parser.feed(text)
-    root: Element = parser.close()
+    try:
+        parser.feed(data)
+        root: Element = parser.close()
+    except DefusedXmlException as error:
+        raise Slide2PixelError(f"{path} declares XML entities, which are not read.") from error
+    except (ValueError, LookupError) as error:
+        raise Slide2PixelError(
+            f"{path} declares an encoding that is not read ({error}). Save it as UTF-8, with "
+            'encoding="UTF-8" in its first line.'
+        ) from error
+    except ParseError as error:
+        if expat.errors.messages[error.code] not in _ENCODING_FAULTS:
+            raise
+        raise Slide2PixelError(
+            f"{path} is damaged, or its encoding is neither UTF-8 nor the one that its first line "
+            f"declares ({error}). Save it as UTF-8, or export it again."
+        ) from error
     return root
+
+
+def is_set(element: Element, flag: str) -> bool:
+    return element.get(flag, "").casefold() in ("1", "true")
 
 
 def number(text: str | None) -> float:

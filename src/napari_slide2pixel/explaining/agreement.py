@@ -1,10 +1,13 @@
 """Explained tiles set against a pathologist's annotations."""
 
+import warnings
 from collections.abc import Iterable, Sequence
 
 import pandas as pd
 
-from napari_slide2pixel.annotations.truth import Truth
+from napari_slide2pixel.annotations.class_names import means_no_lesion
+from napari_slide2pixel.annotations.truth import Truth, class_for
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.metrics import overlap
@@ -26,7 +29,9 @@ def compare_with_annotations(
     """Return a row per tile and threshold.
 
     A tile with no annotated pixel has NaN for each metric, so a column's mean leaves it out.
+    Without `classes`, the annotations must have just one class that can be a lesion.
     """
+    classes = _lone_lesion(annotations) if classes is None else classes
     thresholds = list(thresholds)
     rows = []
     for done, explanation in enumerate(explanations):
@@ -48,3 +53,15 @@ def agreement_row(
         overlap.precision_chance(annotated),
     )
     return (*explanation.tile, explanation.score, kind, threshold, *figures)
+
+
+def _lone_lesion(annotations: Truth) -> list[str]:
+    if not annotations.classes:
+        return []
+    if only := annotations.class_for(""):
+        return [only]
+    listed = ", ".join(annotations.classes)
+    if only := class_for("", [name for name in annotations.classes if not means_no_lesion(name)]):
+        warnings.warn(f"Of the classes {listed}, {only!r} was taken for the lesion.", stacklevel=3)
+        return [only]
+    raise Slide2PixelError(f"Say with `classes` which marks the lesion, if any does: {listed}.")

@@ -47,9 +47,11 @@ def mask_regions(
     ]
 
 
-def write_for_qupath(path: Path, regions: Iterable[Region], origin: tuple[int, int]) -> None:
-    """`origin` is where QuPath's pixels start: by default, the corner of the scanned bounds."""
-    write_geojson(path, map(Placement(offset=(-origin[0], -origin[1])).region, regions))
+def write_for_qupath(
+    path: Path, regions: Iterable[Region], origin: tuple[int, int], plane: int = 0
+) -> None:
+    """Write a slide's regions, given where QuPath's pixels start and the slide's focal plane."""
+    write_geojson(path, map(Placement(offset=(-origin[0], -origin[1])).region, regions), plane)
 
 
 def _object(
