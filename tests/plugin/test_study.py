@@ -143,10 +143,13 @@ def test_a_blind_reader_sees_nothing_until_their_own_verdict(user, results):
     user.wait(lambda: not user.study.slides.is_busy)
     assert not any(user.column(SCORE) + user.column(DOSE))
     assert (user.session.result, len(user.viewer.layers)) == (None, 1)
-    user.give_verdict("lesion")
+    user.give_verdict("no lesion")
     assert sum(map(bool, user.column(SCORE))) == 1
     assert user.session.result is not None
-    assert pd.read_csv(results / "verdicts.csv")["blind"].tolist() == [False, True]
+    assert pd.read_csv(results / "verdicts.csv")["blind"].tolist() == [
+        False,
+        False,
+    ]  # R saw the table
 
 
 def test_notes_and_dismissals_go_to_their_own_slide(user, results, slide_path):

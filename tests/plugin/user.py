@@ -2,7 +2,7 @@
 
 import numpy as np
 from qtpy.QtCore import QPoint, Qt
-from qtpy.QtWidgets import QFileDialog
+from qtpy.QtWidgets import QApplication, QFileDialog
 
 from napari_slide2pixel.plugin.session import Session
 
@@ -38,6 +38,29 @@ class User:
         line_edit.selectAll()
         self.qtbot.keyClicks(line_edit, str(text))
         self.qtbot.keyClick(line_edit, Qt.Key.Key_Return)
+
+    def keys(self, *keys):
+        """Press keys where they would land: on whatever has the focus."""
+        for key in keys:
+            self.qtbot.keyClick(QApplication.focusWidget() or self._canvas.native, key)
+            self.wait(lambda: not self.study.slides.is_busy)
+            self.qtbot.wait(10)
+
+    def click_into(self, field):
+        field.window().activateWindow()
+        self.wait(field.window().isActiveWindow)
+        self.qtbot.mouseClick(field, LEFT)
+        assert field.hasFocus()
+
+    def draw_box(self, left, top, right, bottom):
+        """Press Draw, and drag a rectangle. Return its layer."""
+        self.go_to(self.metrics)
+        self.press(self.metrics.draw_button)
+        layer = self.viewer.layers[-1]
+        layer.mode = "add_rectangle"
+        self.drag((left, top), ((left + right) / 2, (top + bottom) / 2), (right, bottom))
+        self.qtbot.wait(20)
+        return layer
 
     def will_choose(self, path):
         for dialog in ("getOpenFileName", "getSaveFileName"):

@@ -16,13 +16,16 @@ def view(
     annotations: Annotated[Path | None, typer.Option(help="The slide's annotations.")] = None,
     mpp: Mpp = None,
     slides: MovedSlides = None,
+    blind: Annotated[
+        bool, typer.Option("--blind", help="Tick Read blind before any score or dose shows.")
+    ] = False,
 ) -> None:
     """Open napari with all the widgets."""
     if obstacle := viewer_obstacle():
         raise Slide2PixelError(obstacle)
     from napari_slide2pixel.plugin.launch import open_viewer, run_event_loop
 
-    open_viewer(target, model=model, annotations=annotations, mpp=mpp, slides=slides)
+    open_viewer(target, model=model, annotations=annotations, mpp=mpp, slides=slides, blind=blind)
     run_event_loop()
 
 

@@ -18,13 +18,14 @@ from qtpy.QtWidgets import (
     QHeaderView,
     QLabel,
     QPushButton,
-    QScrollArea,
     QSizePolicy,
     QTableWidget,
     QTableWidgetItem,
     QVBoxLayout,
     QWidget,
 )
+
+from napari_slide2pixel.plugin.focus import FocusKeeper
 
 
 class Text(QLabel):
@@ -47,6 +48,9 @@ class Text(QLabel):
         style = "border: 2px solid #e66100; padding: 4px;" if alarm else self._style
         if style != self.styleSheet():
             self.setStyleSheet(style)
+
+    def warn(self, text: str) -> None:
+        self.say(text, alarm=True)
 
 
 class Plot(FigureCanvasQTAgg):
@@ -109,7 +113,7 @@ def stack(parent: QWidget, *parts: QWidget | Sequence[QWidget], margin: int = 0)
     return column
 
 
-class Panel(QScrollArea):
+class Panel(FocusKeeper):
     """A column of controls that scrolls on a small screen."""
 
     def fill(self, *parts: QWidget | Sequence[QWidget], grow: QWidget | None = None) -> None:
@@ -124,6 +128,7 @@ class Panel(QScrollArea):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self.setMinimumWidth(370)
+        self.guard_fields()
 
     def sizeHint(self) -> QSize:  # noqa: N802
         return QSize(410, 700)

@@ -86,11 +86,13 @@ class ExplainWidget(Panel):
             self.reading,
             self.caption,
         )
+        self._steady_waits = False
         self._refresh()
         self.map_box.changed.connect(self._change_map, max_args=0)
         self.threshold_slider.changed.connect(self._set_map, max_args=0)
         self.job.busy_changed.connect(self._refresh)
         self.session.changed.connect(self._refresh)
+        self.session.slide_changed.connect(self.job.clear_message)
 
     def explain_selected(self) -> None:
         if self.session.current and (tile := self.session.current.selected):
@@ -119,20 +121,32 @@ class ExplainWidget(Panel):
                     with suppress(RunError):  # results that are read-only can still be explained
                         save_explanation(result.store, explanation)
 
-        def show_finished(_: None = None) -> None:
+        def show_finished() -> None:
             result.explanations.update(finished.copy())
             if view.result is result and not view.is_closed:
                 view.show_explanations(session.kind, session.threshold)
                 session.navigation.suit_zoom()
                 session.changed.emit()
 
-        self.job.start(work, show_finished, view=view, on_failure=show_finished)
+        def go_on(_: None) -> None:
+            show_finished()
+            if self._steady_waits:
+                self._add_steady_maps()
+
+        self._steady_waits = False
+        self.job.start(work, go_on, view=view, on_failure=show_finished)
 
     def _set_map(self) -> None:
         self.session.set_map(self.map_box.value, round(self.threshold_slider.value, 2))
 
     def _change_map(self) -> None:
         self._set_map()
+        if self.job.is_busy:  # a new job would take its place, and its tiles would be lost
+            self._steady_waits = True
+        else:
+            self._add_steady_maps()
+
+    def _add_steady_maps(self) -> None:
         if (result := self.session.result) and self.session.kind == STEADY:
             self._explain(list(result.explanations))
 

@@ -47,6 +47,12 @@ class Job:
         return self.cancelled or gone
 
     @property
+    def subject(self) -> str:
+        """The slide's name, to put before a message while another slide is in front."""
+        is_elsewhere = self.view and (self.view.is_closed or not self.view.in_front)
+        return f"{self.view.slide.name}: " if self.view and is_elsewhere else ""
+
+    @property
     def percent(self) -> int:
         stage = self._outer or self._inner
         return 100 * stage.done // max(stage.total, 1) if stage else 0

@@ -48,6 +48,11 @@ class JobBar(QWidget):
     def is_busy(self) -> bool:
         return bool(self._running)
 
+    def clear_message(self) -> None:
+        """Take down what was said of the slide before. A running job speaks again at once."""
+        self.message.say("")
+        self._next_tick = 0.0
+
     def start(
         self,
         work: Callable[[Progress], Outcome],
@@ -67,7 +72,9 @@ class JobBar(QWidget):
                 except Slide2PixelError as late:
                     error = late
             on_failure()
-            return self.fail(CancelledError() if job.is_unwanted or not error else error)
+            self.fail(CancelledError() if job.is_unwanted or not error else error)
+            self.message.setText(job.subject + self.message.text())
+            return None
 
         self._running[:], self._finish = [job], finish  # type: ignore[assignment]
         threading.Thread(target=job.run, args=(work,), name="slide2pixel").start()
@@ -106,7 +113,7 @@ class JobBar(QWidget):
     def _tick(self, job: Job) -> None:
         self._next_tick = time.monotonic() + _TICK_SECONDS
         self.bar.setValue(job.percent)
-        self.message.say(job.text())
+        self.message.say(job.subject + job.text())
         self.ticked.emit()
 
     def _toggle_pause(self) -> None:

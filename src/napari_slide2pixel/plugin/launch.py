@@ -4,12 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 
 import napari
-from napari.layers import Layer
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.sources import model_folder, read_card
+from napari_slide2pixel.networks.sources import is_zoo_model, model_folder, read_card
+from napari_slide2pixel.networks.wsinfer import read_zoo_config
 from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.slide_layer import slide_layer_data
 from napari_slide2pixel.plugin.workbench import Workbench
 from napari_slide2pixel.results.folder import RUN_FILE
 from napari_slide2pixel.slides.slide import open_slide
@@ -23,6 +22,7 @@ def open_viewer(
     annotations: Path | None = None,
     mpp: float | None = None,
     slides: Path | None = None,
+    blind: bool = False,
     make_viewer: Callable[[], napari.Viewer] = napari.Viewer,
 ) -> Workbench:
     """Show a slide, or a ranked study. Faults in the input are raised before any window opens."""
@@ -34,15 +34,22 @@ def open_viewer(
     if annotations and not slide:
         raise Slide2PixelError(f"Name the slide that {annotations} belongs to.")
     if model:
-        read_card(model := model_folder(model))
+        model = model_folder(model)
+        if is_zoo_model(model):  # its class is chosen in the window
+            read_zoo_config(model)
+        else:
+            read_card(model)
 
     viewer = make_viewer()
     workbench: Workbench
     _, workbench = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
+    session = Session.of(viewer)
+    if blind:
+        session.set_reading(session.reading.reader, blind=True)
     if model:
-        Session.of(viewer).choose_model(model)
+        session.choose_model(model)
     if slide:
-        viewer.add_layer(Layer.create(*slide_layer_data(slide)))
+        session.show_slide(slide)
     if annotations:
         workbench.metrics.open(annotations)
     if study:

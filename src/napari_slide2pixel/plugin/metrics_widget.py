@@ -1,6 +1,7 @@
 """Compare the explained tiles with annotations."""
 
 from pathlib import Path
+from weakref import WeakKeyDictionary
 
 import pandas as pd
 from magicgui.widgets import CheckBox, ComboBox
@@ -8,9 +9,9 @@ from napari import Viewer
 from napari.layers import Layer, Shapes
 from qtpy.QtWidgets import QFileDialog
 
-from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
+from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, MASK_SUFFIXES, other_slide_note
 from napari_slide2pixel.annotations.regions import Annotations
-from napari_slide2pixel.annotations.truth import Truth
+from napari_slide2pixel.annotations.truth import Truth, class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
 from napari_slide2pixel.geometry import Tile
@@ -29,11 +30,7 @@ from napari_slide2pixel.plugin.metrics_display import METRIC_HEADINGS, show_curv
 from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder
 from napari_slide2pixel.plugin.segment_job import SegmentJob
 from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.shapes import (
-    SOURCE_KEY,
-    annotation_layer_data,
-    place_on,
-)
+from napari_slide2pixel.plugin.shapes import annotation_layer_data
 from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.tile_comparison import TileComparison
 from napari_slide2pixel.plugin.timers import after_a_pause
@@ -71,17 +68,20 @@ class MetricsWidget(Panel):
         self.class_box = ComboBox(label="Class", tooltip="The class that marks the lesion.")
         self.loading, self.job = JobBar(), JobBar()
         self.hint, self.headline, self.summary = Text(), Text(heading=True), Text()
+        self.unsaved, self.class_note = Text(), Text()
         self.strays, self.all_heading = Text(), Text("Explained tiles", heading=True)
         self.table, self.plot = Table([("Score", "The tile's score."), *METRIC_HEADINGS]), Plot(220)
         self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
         self._form = form(self.layer_box, self.class_box, self.cropped_box)
         self.fill(
             (self.open_button, self.draw_button, self.segment_button, self.save_button),
+            self.unsaved,
             self.loading,
             self.segmenting,
             self._form.native,
             self.strays,
             self.hint,
+            self.class_note,
             self.headline,
             self.summary,
             self.tile,
@@ -92,7 +92,8 @@ class MetricsWidget(Panel):
             self.job,
         )
         self._known_layers: list[Layer] = []
-        self._picked_class: str | None = None
+        self._picked = WeakKeyDictionary[Layer, tuple[str, str]]()
+        """The lesion, and the class that the user chose for it in that layer."""
         self._compared: object = None
         self._quiet = after_a_pause(self, 150, self._compare)
 
@@ -101,6 +102,8 @@ class MetricsWidget(Panel):
         self.cropped_box.changed.connect(self._set_cropped)
         self.table.cellClicked.connect(self._fly_to_row)
         self.session.changed.connect(self._refresh)
+        self.session.slide_changed.connect(self._clear_texts)
+        self.session.autosave_failed.connect(self.unsaved.warn)
         self.session.truth_edited.connect(self._invalidate)
         self._refresh()
 
@@ -109,6 +112,7 @@ class MetricsWidget(Panel):
 
             def add(layer_data: LayerData) -> None:
                 self.session.add_annotations(Layer.create(*layer_data), view)
+                self.loading.message.warn(other_slide_note(path, slide))
 
             slide = view.slide
             self.loading.start(lambda progress: annotation_layer_data(path, slide), add, view=view)
@@ -129,7 +133,7 @@ class MetricsWidget(Panel):
 
     def _ask_for_annotations(self) -> None:
         near = self.session.current.slide.path if self.session.current else None
-        if path := ask_for_file(self, "annotations", ANNOTATION_SUFFIXES, near):
+        if path := ask_for_file(self, "annotations", (*ANNOTATION_SUFFIXES, *MASK_SUFFIXES), near):
             self.open(path)
 
     def _ask_for_segmenter(self) -> None:
@@ -158,10 +162,23 @@ class MetricsWidget(Panel):
 
     def _set_cropped(self, cropped: bool) -> None:
         if view := self.session.current:
-            place_on(self.layer_box.value, view.slide, cropped=cropped)
+            self.session.set_cropped(view, cropped)
+            if view.study and (record := view.study.results.records.get(view.name_in_study)):
+                try:
+                    view.study.results.set_cropped(record, cropped)
+                except Slide2PixelError as error:
+                    self.loading.fail(error)
+
+    def _clear_texts(self) -> None:
+        self.loading.clear_message()
+        self.strays.say("")
+        offer(self.class_box, [], None)
+        self._invalidate()
 
     def _pick_class(self, name: str) -> None:
-        self._picked_class = name
+        if (layer := self.layer_box.value) is not None:
+            result = self.session.result
+            self._picked[layer] = (result.card.lesion if result else "", name)
         self._invalidate()
 
     def _fly_to_row(self, row: int) -> None:
@@ -191,11 +208,9 @@ class MetricsWidget(Panel):
         self._known_layers = layers
         offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
         self.save_button.setEnabled(bool(view and layers and isinstance(chosen, Shapes)))
-        source = chosen.metadata.get(SOURCE_KEY) if layers else None
-        is_qupath = source is not None and source.frame == "qupath"
-        self.cropped_box.visible = bool(is_qupath and view and any(view.slide.bounds[:2]))
+        self.cropped_box.visible = bool(view and any(view.slide.bounds[:2]))
         with self.cropped_box.changed.blocked():
-            self.cropped_box.value = bool(source and any(source.placement.offset))
+            self.cropped_box.value = bool(view and view.slide.cropped)
 
     def _invalidate(self) -> None:
         """Take the old figures down at once, and compare when the edits pause."""
@@ -221,6 +236,8 @@ class MetricsWidget(Panel):
         elif not class_name:
             self._show_hint(f"Choose the class that marks {result.card.lesion}.")
         else:
+            note = class_note(result.card.lesion, class_name)
+            self.class_note.warn(note)
             self.tile.compare_with((annotations, class_name))
             explained = sorted(
                 result.explained(session.kind).values(), key=lambda each: -each.score
@@ -237,13 +254,16 @@ class MetricsWidget(Panel):
                     progress=progress,
                 )
                 rows.insert(0, "slide", result.slide.name)
-                return rows.assign(**{"class": class_name, "model": result.card.caption()})
+                caption = result.card.caption()
+                return rows.assign(**{"class": class_name, "model": caption, "class_note": note})
 
             self.job.start(work, self._show_figures, view=view)
 
     def _offer_classes(self, annotations: Truth, lesion: str) -> str | None:
-        picked = self._picked_class
-        name = picked if picked in annotations.classes else annotations.class_for(lesion)
+        layer = self.layer_box.value
+        picked_for, picked = ("", "") if layer is None else self._picked.get(layer, ("", ""))
+        fits = picked in annotations.classes and picked_for in (lesion, "")
+        name = picked if fits else annotations.class_for(lesion)
         choices = [(each, each) for each in annotations.classes]
         offer(self.class_box, choices if name else [("Choose…", ""), *choices], name or "")
         return name
@@ -251,6 +271,7 @@ class MetricsWidget(Panel):
     def _show_hint(self, hint: str) -> None:
         self.rows = None
         self.hint.say(hint)
+        self.class_note.say("")
         for part in (
             self.headline,
             self.summary,

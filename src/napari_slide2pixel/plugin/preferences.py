@@ -1,12 +1,16 @@
 """What the widgets remember from one day to the next."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 
+import platformdirs
 from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.storage import cache_folder, read_record, write_record
+
+DATA_VARIABLE = "SLIDE2PIXEL_DATA"
 
 
 class Preferences(BaseModel, frozen=True):
@@ -24,6 +28,12 @@ def remembered() -> Preferences:
 def remember(**choices: object) -> None:
     with suppress(Slide2PixelError):
         write_record(_file(), remembered().model_copy(update=choices))
+
+
+def data_folder() -> Path:
+    """Return the folder for the user's work outside any study. Unlike the cache, it must last."""
+    chosen = os.environ.get(DATA_VARIABLE)
+    return Path(chosen or platformdirs.user_data_dir("slide2pixel", False)).absolute()
 
 
 def _file() -> Path:

@@ -2,21 +2,27 @@
 
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import napari
 
 from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.shapes import annotation_layer_data
 from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data
+from napari_slide2pixel.results.folder import RUN_FILE
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES
 from napari_slide2pixel.slides.slide import open_slide
 
 Reader = Callable[[str], list[LayerData]]
+_NO_LAYER: list[Any] = [(None,)]  # how a reader tells napari that all went well
 
 
 def slide_reader(path: str | list[str]) -> Reader | None:
-    return read_slide if _ends_with(path, SLIDE_SUFFIXES) else None
+    if _ends_with(path, SLIDE_SUFFIXES):
+        return lambda path: read_slide(path) or _NO_LAYER
+    return read_results if isinstance(path, str) and Path(path, RUN_FILE).is_file() else None
 
 
 def annotation_reader(path: str | list[str]) -> Reader | None:
@@ -24,8 +30,23 @@ def annotation_reader(path: str | list[str]) -> Reader | None:
 
 
 def read_slide(path: str) -> list[LayerData]:
-    _watch_viewer()
-    return [slide_layer_data(open_slide(path))]
+    """Return a slide's layer. One that is open already is only brought into view."""
+    session, slide = _watch_viewer(), open_slide(path)
+    if session and (view := session.view_at(slide.path)):
+        session.look_at(view)
+        return []
+    return [slide_layer_data(slide)]
+
+
+def read_results(path: str) -> list[LayerData]:
+    """Open a results folder in the Study tab."""
+    if (viewer := napari.current_viewer()) is None:
+        raise Slide2PixelError(f"{path} is a results folder, which needs napari's window.")
+    _, workbench = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
+    workbench.parentWidget().show()
+    workbench.setCurrentWidget(workbench.study)
+    workbench.study.open(Path(path))
+    return _NO_LAYER
 
 
 def read_annotation_file(path: str) -> list[LayerData]:

@@ -16,7 +16,9 @@ REAL_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
 def synthetic_liver() -> list[LayerData]:
     demo = Demo.at(None)
     draw_slide(demo, SAMPLE)
-    return read_slide(str(demo.slide(SAMPLE))) + read_annotation_file(str(demo.annotations(SAMPLE)))
+    if not (layers := read_slide(str(demo.slide(SAMPLE)))):  # it is open already
+        return []
+    return layers + read_annotation_file(str(demo.annotations(SAMPLE)))
 
 
 def real_skin() -> list[LayerData]:

@@ -5,7 +5,6 @@ from pathlib import Path
 import numpy as np
 from magicgui.widgets import ComboBox, LineEdit, SpinBox
 from napari import Viewer
-from napari.layers import Layer
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
@@ -16,7 +15,6 @@ from napari_slide2pixel.plugin.model_field import ModelField
 from napari_slide2pixel.plugin.paths import ask_for_file
 from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.slide_layer import slide_layer_data
 from napari_slide2pixel.plugin.slide_view import Result, SlideView
 from napari_slide2pixel.plugin.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.top_tiles import ScoreLegend, TopTiles
@@ -72,7 +70,8 @@ class ScoreWidget(Panel):
         self._running: tuple[SlideView, int, dict[Tile, float]] | None = None
         self._shown_slide: Slide | None = None
 
-        self.slide_box.changed.connect(self._switch_slide)
+        self.slide_box.changed.connect(self.session.look_at)
+        self.session.slide_changed.connect(self._clear_texts)
         self.session.model_chosen.connect(self._refresh)
         self.session.model_chosen.connect(self.tissue.retile)
         self.count_box.changed.connect(self._set_top_count)
@@ -91,11 +90,10 @@ class ScoreWidget(Panel):
             np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
             return slide
 
-        def add(slide: Slide) -> None:
-            layer = self.session.viewer.add_layer(Layer.create(*slide_layer_data(slide)))
-            self.session.viewer.fit_to_view(layers=[layer])
+        def show(slide: Slide) -> None:
+            self.session.show_slide(slide)
 
-        self.job.start(work, add)
+        self.job.start(work, show)
 
     def score(self) -> None:
         view, folder = self.session.current, self.session.model_folder
@@ -110,6 +108,7 @@ class ScoreWidget(Panel):
             return
         remember(model=folder)
         so_far: dict[Tile, float] = {}
+        self.tissue.put_pen_down()
         tissue, region = view.tissue(), self.tissue.region(view)
 
         def work(progress: Progress) -> Result:
@@ -118,6 +117,7 @@ class ScoreWidget(Panel):
             from napari_slide2pixel.scoring.score import score_slide
 
             model = shared_model(folder, card)
+            _ = slide.content_hash  # read here, so that the window never has to
             scores = score_slide(
                 slide,
                 model,
@@ -131,6 +131,8 @@ class ScoreWidget(Panel):
 
         def end(result: Result | None) -> None:
             self._running = None
+            if result is not before:
+                self.session.note_score_shown(slide)
             if not view.is_closed:
                 self.session.set_result(view, result)
 
@@ -146,20 +148,21 @@ class ScoreWidget(Panel):
             view, size, so_far = self._running
             view.in_view = self.session.navigation.in_view(view)
             if so_far and not view.is_closed:
+                self.session.note_score_shown(view.slide)
                 view.show_scores(size, so_far.copy())
 
     def _tile_size(self, slide: Slide) -> int:
-        folder = self.session.model_folder
-        return read_card(folder).tile_size_on(slide) if folder else TILE_SIZE
+        folder, class_name = self.session.model_folder, self.session.model_class
+        return read_card(folder, class_name).tile_size_on(slide) if folder else TILE_SIZE
 
     def _ask_for_slide(self) -> None:
         near = self.session.current.slide.path if self.session.current else None
         if path := ask_for_file(self, "slide", SLIDE_SUFFIXES + ZARR_INDEX_FILES, near):
             self.open(path)
 
-    def _switch_slide(self, view: SlideView) -> None:
-        self.session.bring_to_front(view)
-        self.session.viewer.fit_to_view(layers=[view.layer])
+    def _clear_texts(self) -> None:
+        self.job.clear_message()
+        self.pointer.setText(" ")
 
     def _set_top_count(self, count: int) -> None:
         self.session.top_count = count
@@ -169,15 +172,15 @@ class ScoreWidget(Panel):
         view, typed = self.session.current, self.mpp_edit.value.strip()
         if view and typed != _mpp_text(view.slide):
             try:
-                slide = open_slide(view.slide.path, mpp=parse_mpp(typed, "the pixel size box"))
+                mpp = parse_mpp(typed, "the pixel size box")
+                slide = open_slide(view.slide.path, mpp=mpp, cropped=view.slide.cropped)
             except Slide2PixelError as error:
                 self.job.fail(error)
                 return False
             view.replace_slide(slide)
             self.tissue.retile()
             self.job.message.say("")
-            self.session.bring_to_front(view)
-            self.session.viewer.fit_to_view(layers=[view.layer])
+            self.session.look_at(view)
         return True
 
     def _show_hovered(self, score: float | None) -> None:

@@ -47,6 +47,7 @@ class SegmentJob(JobBar):
         ) = None
         self._painted = -1
         self.ticked.connect(self._paint)
+        session.slide_changed.connect(self.clear_message)
 
     def segment(self, view: SlideView, folder: Path) -> None:
         slide, made, small = view.slide, list[Segmentation](), dict[Cell, NDArray[np.uint8]]()

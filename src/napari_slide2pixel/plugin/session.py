@@ -2,6 +2,7 @@
 
 import html
 import weakref
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,22 +12,34 @@ from napari.utils.notifications import show_warning
 from qtpy.QtCore import QObject, QTimer, Signal
 from qtpy.QtWidgets import QInputDialog
 
+from napari_slide2pixel.annotations.read import other_slide_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin import overlays
+from napari_slide2pixel.plugin.autosave import Autosave
 from napari_slide2pixel.plugin.navigation import Navigation
-from napari_slide2pixel.plugin.preferences import remembered
+from napari_slide2pixel.plugin.preferences import remember, remembered
+from napari_slide2pixel.plugin.reading import Reading
 from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of, place_on
-from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY
+from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, slide_layer_data
 from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, VIEW_KEY, Result, SlideView
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.study.saved import SavedStudy
 
 _BOUND_KEY = "slide2pixel.slide_path"
 
 
 class Session(QObject):
     changed = Signal()
+    slide_changed = Signal()
+    """Another slide, or none, has come to the front."""
+    reading_changed = Signal()
+    """The reader's name has changed, or whether they read blind."""
+    score_shown = Signal()
+    autosave_failed = Signal(str)
+    """With the reason, or with no text once all is saved again."""
     truth_edited = Signal()
     model_chosen = Signal()
     hovered = Signal(object)
@@ -49,6 +62,8 @@ class Session(QObject):
         self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
         self.model_folder = remembered().model
         self.model_class: str | None = None
+        self.study: SavedStudy | None = None
+        self.reading, self.autosave = Reading(), Autosave(self)
         self.navigation = Navigation(self)
         self._switching = False
         self._undone = weakref.WeakKeyDictionary[Layer, int]()
@@ -62,13 +77,75 @@ class Session(QObject):
         """The current slide's scores, unless new ones are on their way."""
         return self.current.result if self.current and not self.current.is_scoring else None
 
+    def view_at(self, path: Path) -> SlideView | None:
+        """Return the open slide that is this file."""
+        return next((v for v in self.views if v.slide.path.resolve() == path.resolve()), None)
+
+    def show_slide(self, slide: Slide) -> SlideView:
+        """Bring a slide into view. It is added only if it is not open already."""
+        if view := self.view_at(slide.path):
+            self.look_at(view)
+            return view
+        self.viewer.add_layer(Layer.create(*slide_layer_data(slide)))
+        return self.views[-1]
+
+    def look_at(self, view: SlideView) -> None:
+        self.bring_to_front(view)
+        self.viewer.fit_to_view(layers=[view.layer])
+
     def bring_to_front(self, view: SlideView | None) -> None:
-        self.current, self._switching = view, True
+        before, self.current, self._switching = self.current, view, True
         for other in self.views:
             other.set_in_front(other is view)
         self._switching = False
         self.viewer.canvas.overlays.scale_bar.visible = bool(view and view.slide.mpp)
         self.navigation.suit_zoom()
+        if view is not before:
+            self.slide_changed.emit()
+        self.changed.emit()
+
+    def set_reading(self, reader: str, blind: bool) -> None:
+        reading = self.reading
+        if (reader, blind) != (reading.reader, reading.blind):
+            self.autosave.save()
+            reading.reader, reading.blind = reader, blind
+            remember(reader=reader, blind=blind)
+            self._save_scored()
+            for view in self.views:
+                self.autosave.restore(view)
+            self.reading_changed.emit()
+
+    def note_score_shown(self, slide: Slide) -> None:
+        """Record that the reader sees the scores of a slide, which has been hashed."""
+        if slide.content_hash not in self.reading.scored:
+            self.reading.scored.add(slide.content_hash)
+            self._save_scored()
+            self.score_shown.emit()
+
+    def _save_scored(self) -> None:
+        with suppress(Slide2PixelError):  # Study says so, where it matters
+            self.reading.save_scored()
+
+    def find_in_study(self, view: SlideView) -> None:
+        """Treat a slide that was opened by itself as the open study's, if it is one of them."""
+        if view.study or not (self.study and view.content_hash):
+            return
+        for record in self.study.results.records.copy().values():
+            if record.content_hash == view.content_hash:
+                view.study, view.name_in_study = self.study, record.name
+                if record.cropped is not None:
+                    self.set_cropped(view, record.cropped)
+                return
+
+    def set_cropped(self, view: SlideView, cropped: bool) -> None:
+        """Say whether QuPath crops a slide, and move its layers from QuPath to match."""
+        self.autosave.save()
+        view.slide.cropped = cropped
+        for layer in self.viewer.layers:
+            source = layer.metadata.get(SOURCE_KEY)
+            if source and source.frame == "qupath" and view.owns(layer):
+                place_on(layer, view.slide)
+                self.autosave.rebase(layer)
         self.changed.emit()
 
     def set_result(self, view: SlideView, result: Result | None) -> None:
@@ -133,10 +210,12 @@ class Session(QObject):
                 return
         layer.metadata[_BOUND_KEY] = view.slide.path
         view.attach(layer)
-        if is_new_file and (
-            note := annotations_of(layer, view.layer).stray_note(view.slide.bounds)
-        ):
-            show_warning(note)
+        self.autosave.take_over(layer, view)
+        if is_new_file:
+            strays = annotations_of(layer, view.layer).stray_note(view.slide.bounds)
+            misnamed = other_slide_note(layer.metadata[SOURCE_KEY].path, view.slide)
+            for note in filter(None, (misnamed, strays)):
+                show_warning(html.escape(note))
         self.navigation.suit_zoom()
         self.changed.emit()
 
@@ -147,6 +226,8 @@ class Session(QObject):
 
     def _on_inserted(self, event: Any) -> None:
         self._adopt(event.value)
+        if SLIDE_KEY in event.value.metadata:
+            self.viewer.fit_to_view(layers=[event.value])
 
     def _adopt(self, layer: Layer) -> None:
         layer.events.visible.connect(self._on_visibility)
@@ -176,6 +257,7 @@ class Session(QObject):
     def _adopt_slide(self, layer: Layer) -> None:
         view = SlideView(self.viewer.layers, layer)
         self.views.append(view)
+        self.autosave.open(view)
         self.bring_to_front(view)
         for shapes in self.shapes_layers():
             awaited_it = SOURCE_KEY in shapes.metadata or _BOUND_KEY in shapes.metadata
@@ -200,6 +282,7 @@ class Session(QObject):
             # A new layer inherits the active one's transform, which may be the tile grid's.
             layer.current_face_color, layer.current_edge_color = "transparent", ANNOTATION_COLOUR
             self.bind(layer, self.current)
+        self.autosave.watch(layer)
         self.navigation.suit_zoom()
         self.changed.emit()
 
@@ -217,11 +300,13 @@ class Session(QObject):
         return self.views[names.index(answer)] if given else self.current
 
     def _on_removed(self, event: Any) -> None:
+        self.autosave.forget(event.value)
         for view in list(self.views):
             view.forget(event.value)
             if view.layer is event.value:
                 self.views.remove(view)
                 view.close()
+                self.autosave.close(view)
                 if view is self.current:
                     self.bring_to_front(self.views[-1] if self.views else None)
         self.changed.emit()

@@ -67,13 +67,22 @@ def annotation_layer_data(path: Path, slide: Slide | None = None) -> LayerData:
     regions, frame = read_regions(path)
     placement = placement_on(slide, frame) if slide else Placement()
     source = ShapesSource.of(path, frame, placement, map(placement.region, regions))
+    return _layer_data(source, f"{path.name.partition('.')[0]} annotations")
+
+
+def drawing_layer_data(path: Path, regions: Iterable[Region], name: str) -> LayerData:
+    """Return a layer for a reader's saved outlines, which are in the slide's own pixels."""
+    return _layer_data(ShapesSource.of(path, "scan", Placement(), regions), name)
+
+
+def _layer_data(source: ShapesSource, layer_name: str) -> LayerData:
     owners = [source.regions[part.region] for part in source.parts]
     names = [region.class_name for region in owners]
     colours = dict(zip(dict.fromkeys(names), cycle(CLASS_COLOURS), strict=False))
     colours |= {each.class_name: "#" + bytes(each.colour).hex() for each in owners if each.colour}
     features = {CLASS_FEATURE: pd.Series(names, dtype=object), PART_FEATURE: range(len(names))}
     options = {
-        "name": f"{path.name.partition('.')[0]} annotations",
+        "name": layer_name,
         "ndim": 2,
         "shape_type": ["polygon" if each.has_area else "path" for each in owners] or "polygon",
         "features": pd.DataFrame(features),
@@ -86,10 +95,10 @@ def annotation_layer_data(path: Path, slide: Slide | None = None) -> LayerData:
     return [part.shown for part in source.parts], options, "shapes"
 
 
-def place_on(layer: Shapes, slide: Slide, *, cropped: bool = True) -> None:
+def place_on(layer: Shapes, slide: Slide) -> None:
     """Move a loaded layer's shapes, edits included, to where its file puts them on a slide."""
     old: ShapesSource = layer.metadata[SOURCE_KEY]
-    placement = placement_on(slide, old.frame, cropped=cropped)
+    placement = placement_on(slide, old.frame)
     if placement == old.placement:
         return
     move = placement.after_undoing(old.placement)

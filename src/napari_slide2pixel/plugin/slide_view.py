@@ -19,6 +19,7 @@ from napari_slide2pixel.plugin.placement import grid_transform
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, LayerData, physical_size
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.study.saved import SavedStudy
 from napari_slide2pixel.tissue.grid import Coverage
 from napari_slide2pixel.tissue.mask import TissueMask
 
@@ -69,6 +70,10 @@ class Result:
 class SlideView:
     def __init__(self, layers: LayerList, layer: Layer) -> None:
         self.layer = layer
+        self.content_hash = ""
+        """Empty until the whole file has been read, in the background."""
+        self.study: SavedStudy | None = None
+        self.name_in_study = ""
         self.result: Result | None = None
         self.selected: Tile | None = None
         self.found_tissue: TissueMask | None = None
@@ -82,7 +87,7 @@ class SlideView:
         self._layers = layers
         self._cells: dict[Layer, float] = {}
         self._hidden: set[Layer] = set()
-        self._in_front = True
+        self.in_front = True
         for event in (layer.events.scale, layer.events.translate, layer.events.affine):
             event.connect(self._follow_slide)
 
@@ -105,7 +110,7 @@ class SlideView:
         """Lay a layer on the slide, and from now on move, hide and show it with the slide."""
         self._cells[layer] = cell
         _update(layer, grid_transform(self.layer, cell))
-        if not self._in_front:
+        if not self.in_front:
             self._hide([layer])
 
     def forget(self, layer: Layer) -> None:
@@ -115,7 +120,7 @@ class SlideView:
 
     def set_in_front(self, in_front: bool) -> None:
         """All slides share one origin, so one's map must never show over another's tissue."""
-        self._in_front = in_front
+        self.in_front = in_front
         if in_front:
             for layer in {self.layer, *self._hidden}:
                 layer.visible = True

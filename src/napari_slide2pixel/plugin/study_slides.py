@@ -11,8 +11,8 @@ from napari_slide2pixel.explaining.store import load_explanations
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.paths import ask_for_folder
 from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.shapes import annotation_layer_data
-from napari_slide2pixel.plugin.slide_layer import LayerData, slide_layer_data
+from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotation_layer_data, place_on
+from napari_slide2pixel.plugin.slide_layer import LayerData
 from napari_slide2pixel.plugin.slide_view import Result, SlideView
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.places import SlideNotFoundError, annotations_beside
@@ -39,6 +39,10 @@ class StudySlides(JobBar):
         self.record: SlideRecord | None = None
         self._saved: _Saved | None = None
         self._outlines: Layer | None = None
+        self._was_open = False
+        self._earlier: Result | None = None
+        """What the slide showed, if the user had opened it before the table did."""
+        session.slide_changed.connect(self.clear_message)
 
     @property
     def result(self) -> Result | None:
@@ -65,7 +69,7 @@ class StudySlides(JobBar):
 
         def show(saved: _Saved | SlideNotFoundError) -> None:
             if isinstance(saved, _Saved):
-                self._show(saved, hidden)
+                self._show(study, record, saved, hidden)
                 return
             question = f"Where is {record.name} now? Choose the folder of the slides"
             if may_ask and record.content_hash and (folder := ask_for_folder(self, question)):
@@ -83,44 +87,58 @@ class StudySlides(JobBar):
             return
         if saved.result and view.result is None and not view.is_scoring:
             self._session.set_result(view, saved.result)
-        # Outlines that the user edited earlier have come back by themselves.
-        if saved.annotations and not any(map(view.owns, self._session.loaded_shapes())):
-            self._outlines = Layer.create(*saved.annotations)
-            self._session.add_annotations(self._outlines, view)
-            self._outlines.events.data.connect(self._keep_outlines)
-            self._outlines.events.features.connect(self._keep_outlines)
-            self._session.viewer.layers.selection.active = view.layer
+        if saved.annotations:
+            source = saved.annotations[1]["metadata"][SOURCE_KEY]
+            if not self._session.autosave.has_copy_of(source.path.name, view):
+                self._outlines = Layer.create(*saved.annotations)
+                place_on(self._outlines, view.slide)  # the cropping may have been changed since
+                self._session.add_annotations(self._outlines, view)
+                self._session.viewer.layers.selection.active = view.layer
         saved.annotations = None
 
     def close_slide(self) -> None:
+        """Close the slide. One that the user had opened goes back to how it was."""
         self.discard()
-        layers = self._session.viewer.layers
-        if self.view and not self.view.is_closed:
-            self.view.remove(*self.view.overlays)
-        for layer in (self._outlines, self.view.layer if self.view else None):
-            if layer is not None and layer in layers:
-                layers.remove(layer)
-        self.view = self.record = self._saved = self._outlines = None
+        session, view, outlines = self._session, self.view, self._outlines
+        layers = session.viewer.layers
+        session.autosave.save()
+        if outlines in layers and not session.autosave.is_edited(outlines):
+            layers.remove(outlines)
+        if view and not view.is_closed:
+            if not self._was_open:
+                view.remove(*view.overlays)
+                layers.remove(view.layer)
+            elif self._saved and view.result in (None, self._saved.result) and not view.is_scoring:
+                session.set_result(view, self._earlier)
+        self.view = self.record = self._saved = self._outlines = self._earlier = None
 
-    def _show(self, saved: _Saved, hidden: bool) -> None:
-        viewer = self._session.viewer
-        layer = viewer.add_layer(Layer.create(*slide_layer_data(saved.slide)))
-        self.view, self._saved = self._session.current, saved
-        viewer.fit_to_view(layers=[layer])
-        if hidden:  # outlines that were edited earlier
-            for shapes in self._session.loaded_shapes():
-                shapes.visible = False
-        else:
+    def _show(self, study: SavedStudy, record: SlideRecord, saved: _Saved, hidden: bool) -> None:
+        session, slide = self._session, saved.slide
+        view = session.view_at(slide.path)
+        if view and view.content_hash not in ("", slide.content_hash):  # the file was replaced
+            session.viewer.layers.remove(view.layer)
+        self._was_open = session.view_at(slide.path) is not None
+        view = session.show_slide(slide)
+        view.content_hash, view.study, view.name_in_study = slide.content_hash, study, record.name
+        self.view, self._saved, self._earlier = view, saved, view.result
+        if self._was_open and not view.is_scoring:
+            view.replace_slide(slide)
+            session.set_cropped(view, slide.cropped)
+            session.set_result(view, None)
+            session.look_at(view)
+        if hidden:  # annotation files that were opened earlier
+            for shapes in session.loaded_shapes():
+                shapes.visible = session.autosave.is_edited(shapes)
+        session.autosave.restore(view)
+        if not hidden:
             self.reveal()
-        self.message.say(saved.fault, alarm=True)
+        self.message.warn(saved.fault)
         self.shown.emit()
-
-    def _keep_outlines(self) -> None:
-        self._outlines = None
 
 
 def _load(study: SavedStudy, record: SlideRecord) -> _Saved:
     saved = _Saved(slide := study.places.open(record))
+    _ = slide.content_hash  # read here, so that the window never has to
     np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
     if record.logit is not None:
         store = study.results.explanations(record)

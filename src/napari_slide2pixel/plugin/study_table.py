@@ -13,6 +13,7 @@ from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
 
 from napari_slide2pixel.plugin.controls import plain_tooltip, tissue_icon
 from napari_slide2pixel.results.doses import dose_levels
+from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.review import ReviewedSlide
 from napari_slide2pixel.tables import folded
 
@@ -40,9 +41,7 @@ class Slides(QAbstractTableModel):
         self.all: list[ReviewedSlide] = []
         self.blind, self.wanted, self.order = False, "", (RANK, False)
         self.thumbnail_of: Callable[[str], Path] = Path
-
-    def is_hidden(self, slide: ReviewedSlide) -> bool:
-        return self.blind and slide.verdict is None
+        self.is_hidden: Callable[[ReviewedSlide], bool] = lambda slide: False
 
     def arrange(self) -> None:
         terms, (column, descending) = folded(self.wanted).split(), self.order
@@ -68,13 +67,12 @@ class Slides(QAbstractTableModel):
     def text(self, slide: ReviewedSlide, column: int) -> str:
         record = slide.record
         if column == SCORE and record.score is None:
-            return f"NOT SCORED\n{record.short_message}"
+            return f"NOT SCORED\n{record.remarks}"
         if column == SLIDE:
-            flags = {"unfamiliar": record.is_unfamiliar, "partial": record.status == "partial"}
-            return "\n".join([record.name, *(flag for flag, holds in flags.items() if holds)][:2])
+            return f"{record.name}\n{', '.join(_flags(record))}".strip()
         if column == STUDY:
             return record.cell("study")
-        if self.is_hidden(slide):
+        if self.is_hidden(slide) and column != VERDICT:
             return ""
         if column == SCORE:
             own = f"\n({slide.model_score:.2f})" if slide.model_score != record.score else ""
@@ -103,10 +101,10 @@ class Slides(QAbstractTableModel):
         if role == Role.DisplayRole:
             return self.text(slide, column)
         if role == Role.ToolTipRole:
-            return plain_tooltip(f"{self.text(slide, column)} {slide.record.message}")
+            return plain_tooltip(f"{self.text(slide, column)} {slide.record.remarks}")
         if role == Role.DecorationRole and column == SLIDE and slide.rank:
             return _icon(self.thumbnail_of(slide.record.name), slide.record.content_hash)
-        if role == Role.BackgroundRole and slide.record.message:
+        if role == Role.BackgroundRole and slide.record.remarks:
             return QColor(230, 97, 0, 50 if slide.rank else 120)
         return None
 
@@ -215,6 +213,16 @@ class StudyTable(QTableView):
             not descending if column == before else column in (SCORE, SHARE),
         )
         self.arrange()
+
+
+def _flags(record: SlideRecord) -> list[str]:
+    flags = {
+        "not refreshed": record.not_refreshed,
+        "not counted": record.uncounted,
+        "unfamiliar": record.is_unfamiliar,
+        "partial": record.status == "partial",
+    }
+    return [flag for flag, holds in flags.items() if holds]
 
 
 @lru_cache(maxsize=256)

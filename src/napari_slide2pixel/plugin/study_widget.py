@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from magicgui.widgets import LineEdit
 from napari import Viewer
 from qtpy.QtCore import Qt, QTimer, QUrl
 from qtpy.QtGui import QDesktopServices, QKeySequence, QShortcut
@@ -13,11 +14,11 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.networks.sources import is_zoo_model
-from napari_slide2pixel.plugin.controls import Panel, Text, button, stack
+from napari_slide2pixel.plugin.controls import Panel, Text, button, form, stack
 from napari_slide2pixel.plugin.dose_panel import DosePanel
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.paths import ask_for_folder, unused
-from napari_slide2pixel.plugin.preferences import remember, remembered
+from napari_slide2pixel.plugin.reading import Blinding
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.study_run import StudyRun
 from napari_slide2pixel.plugin.study_slides import StudySlides
@@ -25,8 +26,12 @@ from napari_slide2pixel.plugin.study_table import StudyTable
 from napari_slide2pixel.plugin.verdict_panel import VerdictPanel
 from napari_slide2pixel.reports.study import report_study
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.results.review import Verdict
+from napari_slide2pixel.results.review import ReviewedSlide, Verdict
 from napari_slide2pixel.study.saved import SavedStudy
+
+_FIRST_STEP = (
+    "Open a scored study, or score a folder or a manifest. To read blind, tick the box first."
+)
 
 
 class StudyWidget(Panel):
@@ -34,6 +39,7 @@ class StudyWidget(Panel):
         super().__init__()
         self.session = Session.of(napari_viewer)
         self.study: SavedStudy | None = None
+        self._blinding: Blinding | None = None
         self._followed: ResultsFolder | None = None
         self.open_button = button("Open results…", "Read a scored study.", self._ask_for_results)
         self.run, self.job, self.slides = (
@@ -42,11 +48,19 @@ class StudyWidget(Panel):
             StudySlides(self.session),
         )
         self.hint, self.warning, self.caption = Text(), Text(), Text()
+        self.unsaved, self.unsaved_outlines = Text(), Text()
         self.filter_edit, self.blind_box = QLineEdit(), QCheckBox("Read blind")
         self.filter_edit.setPlaceholderText("Filter by slide, study, dose or verdict")
         self.blind_box.setToolTip("Hides a slide's score, dose and maps until you give a verdict.")
-        self.blind_box.setChecked(remembered().blind)
-        self.table, self.verdict, self.doses = StudyTable(), VerdictPanel(), DosePanel()
+        self.blind_box.setChecked(self.session.reading.blind)
+        self.reader_edit = LineEdit(
+            label="Your name",
+            value=self.session.reading.reader,
+            tooltip="Saved with each verdict and outline.",
+        )
+        self._name = form(self.reader_edit)
+        self.table, self.doses = StudyTable(), DosePanel()
+        self.verdict = VerdictPanel(self.reader_edit)
         self.dismiss_button = button(
             "Dismiss tile", "The selected tile is an artefact. This goes on record.", self._dismiss
         )
@@ -58,18 +72,25 @@ class StudyWidget(Panel):
         self.pages.addTab(self.verdict, "Verdict")
         self.pages.addTab(self.doses, "Dose response")
         actions = (self.dismiss_button, self.report_button, self.export_button)
-        body = ((self.filter_edit, self.blind_box), self.table, self.slides, self.pages, actions)
+        body = (self.filter_edit, self.table, self.slides, self.pages, actions)
         stack(self._body, *body, self.caption).setStretch(1, 1)
         openers = (self.open_button, self.run.folder_button, self.run.manifest_button)
-        self.fill(openers, self.run, self.job, self.hint, self.warning, self._body, grow=self._body)
+        texts = (self.hint, self.warning, self.unsaved, self.unsaved_outlines)
+        reader = (self._name.native, self.blind_box)
+        self.fill(reader, openers, self.run, self.job, *texts, self._body, grow=self._body)
 
         self.run.advanced.connect(self._follow_run)
         self.filter_edit.textChanged.connect(self._filter)
-        self.blind_box.toggled.connect(self._set_blind)
+        self.blind_box.toggled.connect(self._take_reader)
         self.table.chosen.connect(self._open_chosen)
         self.verdict.recorded.connect(self._record)
-        self.verdict.reader_changed.connect(self._set_reader)
-        self.verdict.reader_edit.changed.connect(self._refresh, max_args=0)
+        self.verdict.reveal_asked.connect(self._reveal)
+        self.reader_edit.native.editingFinished.connect(self._take_reader)
+        self.reader_edit.changed.connect(self._refresh, max_args=0)
+        self.session.reading_changed.connect(self._follow_reading)
+        self.session.score_shown.connect(self._reload)
+        self.session.autosave_failed.connect(self.unsaved_outlines.warn)
+        self.session.slide_changed.connect(self.job.clear_message)
         self.slides.busy_changed.connect(self._refresh)
         self.slides.shown.connect(self._refresh)
         self.session.changed.connect(self._refresh)
@@ -80,9 +101,15 @@ class StudyWidget(Panel):
         self.job.start(lambda progress: SavedStudy(path), self.show_study)
 
     def show_study(self, study: SavedStudy) -> None:
-        self.verdict.show_slide(None, blind=False)  # a typed note belongs to the study of before
+        self._take_reader()
+        self.verdict.show_slide(None)  # a typed note belongs to the study of before
         self.slides.close_slide()
         self.study, self.table.name = study, None
+        self.session.study, self._blinding = study, Blinding(self.session.reading, study.review)
+        self.table.slides.is_hidden = self._blinding.hides
+        for view in self.session.views:
+            self.session.find_in_study(view)
+            self.session.autosave.restore(view)
         self.table.slides.thumbnail_of = study.results.thumbnail
         if study.model_folder.exists():
             lesion = study.results.run.lesion if is_zoo_model(study.model_folder) else None
@@ -123,7 +150,10 @@ class StudyWidget(Panel):
         self._followed = results
 
     def _open_chosen(self) -> None:
-        if self.study and (slide := self.table.slide):
+        if self.study and self._blinding and (slide := self.table.slide):
+            self.verdict.save_note()
+            if self._blinding.move_to(slide.record):
+                QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
             record = self.study.results.records[slide.record.name]
             self.slides.open(self.study, record, hidden=self.table.slides.is_hidden(slide))
             self._show_doses(record.name)
@@ -134,26 +164,38 @@ class StudyWidget(Panel):
         self.table.slides.wanted = text
         self.table.arrange()
 
-    def _set_blind(self, blind: bool) -> None:
-        remember(blind=blind)
-        self._reload()
-        if blind:
+    def _take_reader(self) -> None:
+        self.session.set_reading(self.verdict.reader, self.blind_box.isChecked())
+
+    def _follow_reading(self) -> None:
+        reading = self.session.reading
+        if self.verdict.reader != reading.reader:  # it was changed in another Study widget
+            self.reader_edit.value = reading.reader
+        self.blind_box.setChecked(reading.blind)
+        if reading.blind:
             self.slides.close_slide()
+        self._reveal()
+        if reading.blind:
             self._open_chosen()
 
-    def _set_reader(self) -> None:
-        if self.blind_box.isChecked():
-            self._set_blind(True)
-        self._refresh()
+    def _reveal(self) -> None:
+        if self._blinding:
+            self._blinding.stop_waiting()
+        self._reload()
 
-    def _record(self, verdict: Verdict) -> None:
-        if self.study:
-            with self._faults_shown():
-                self.study.review.verdicts.add(verdict)
+    def _record(self, verdict: Verdict, slide: ReviewedSlide) -> None:
+        if self._blinding:
+            self._take_reader()
+            try:
+                self._blinding.add(verdict, slide)
+                self.unsaved.say("")
+            except Slide2PixelError as error:
+                self.unsaved.warn(f"Your entry on {verdict.slide} is NOT saved. {error}")
             QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
 
     def _dismiss(self) -> None:
         view, result, record = self.slides.view, self.slides.result, self.slides.record
+        self._take_reader()
         if self.study and view and result and record and (tile := view.selected):
             review, gone = self.study.review, tile not in result.dismissed
             with self._faults_shown():
@@ -199,18 +241,21 @@ class StudyWidget(Panel):
 
     def _reload(self) -> None:
         review, model = self.study.review if self.study else None, self.table.slides
-        model.blind = self.blind_box.isChecked()
-        # Another reader's verdict must not open a blind reader's eyes.
-        model.all = review.slides(self.verdict.reader if model.blind else None) if review else []
+        model.blind = self.session.reading.blind
+        model.all = self._blinding.slides() if self._blinding else []
         self.table.arrange()
         self._body.setVisible(review is not None)
-        self.hint.say("" if review else "Open a scored study, or score a folder or a manifest.")
+        self.hint.say("" if review else _FIRST_STEP)
         counts = {
             "not scored": sum(not slide.rank for slide in model.all),
+            "not refreshed": sum(bool(slide.record.not_refreshed) for slide in model.all),
+            "not counted": sum(bool(slide.record.uncounted) for slide in model.all),
             "unlike the training slides": sum(slide.record.is_unfamiliar for slide in model.all),
         }
         notes = [f"{n} of {len(model.all)} slides: {what}." for what, n in counts.items() if n]
-        self.warning.say(" ".join([*notes, review.fault if review else ""]).strip(), alarm=True)
+        if review and self._blinding:
+            notes += [review.fault, self._blinding.fault]
+        self.warning.warn(" ".join(filter(None, notes)))
         if (slide := self.table.slide) and not model.is_hidden(slide):
             self.slides.reveal()
         self._show_doses(None)
@@ -224,8 +269,12 @@ class StudyWidget(Panel):
         slide, view, result = self.table.slide, self.slides.view, self.slides.result
         # A verdict must never go to one slide while the reader looks at another.
         is_seen = self.session.current is view and not self.slides.is_busy
-        hidden = bool(slide and self.table.slides.is_hidden(slide))
-        self.verdict.show_slide(slide if is_seen else None, blind=hidden)
+        if slide and is_seen and (blinding := self._blinding):
+            has_seen = blinding.hides(slide) and not blinding.is_blind_on(slide.record)
+            awaits_grade = blinding.awaits_grade(slide.record)
+            self.verdict.show_slide(slide, has_seen=has_seen, awaits_grade=awaits_grade)
+        else:
+            self.verdict.show_slide(None)
         tile = view.selected if view and result else None
         self.dismiss_button.setEnabled(bool(tile and self.verdict.reader))
         is_gone = bool(result and tile in result.dismissed)

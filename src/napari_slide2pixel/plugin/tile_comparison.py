@@ -73,6 +73,7 @@ class TileComparison(QWidget):
         self.pairs.itemSelectionChanged.connect(self._paint)
         self.maps.cellClicked.connect(self.pairs.clearSelection)
         session.changed.connect(self._follow)
+        session.slide_changed.connect(self.job.clear_message)
         self.hide()
 
     def compare_with(self, truth: tuple[Truth, str] | None) -> None:

@@ -49,6 +49,7 @@ class TissuePanel(QWidget):
         self.region_box.changed.connect(self.retile, max_args=0)
         session.truth_edited.connect(self.retile)
         session.changed.connect(self._refresh)
+        session.slide_changed.connect(self._follow_slide)
         self._refresh()
 
     def region(self, view: SlideView) -> Annotations | None:
@@ -89,6 +90,16 @@ class TissuePanel(QWidget):
             )
             layer.mode = "add_polygon_lasso"
             self.region_box.value = layer
+
+    def put_pen_down(self) -> None:
+        """Stop drawing, so that the next click selects a tile."""
+        for layer in self.session.shapes_layers():
+            layer.mode = "pan_zoom"
+
+    def _follow_slide(self) -> None:
+        self.job.clear_message()
+        self.summary.say("")
+        self.retile()
 
     def retile(self) -> None:
         self._quiet.start()

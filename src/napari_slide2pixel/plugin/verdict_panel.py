@@ -7,7 +7,6 @@ from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
 from napari_slide2pixel.plugin.controls import Text, button, form, offer, stack
-from napari_slide2pixel.plugin.preferences import remember, remembered
 from napari_slide2pixel.results.review import GRADES, Finding, ReviewedSlide, Verdict
 from napari_slide2pixel.tables import folded
 
@@ -19,10 +18,11 @@ _TOOLTIPS: dict[Finding, str] = {
 
 
 class VerdictPanel(QWidget):
-    recorded = Signal(object)
-    reader_changed = Signal()
+    recorded = Signal(object, object)
+    """With a verdict and its slide. Whether it is blind is for the listener to say."""
+    reveal_asked = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, reader_edit: LineEdit) -> None:
         super().__init__()
         self.heading, self.signature, self.message = Text(heading=True), Text(), Text()
         self.buttons = {
@@ -31,40 +31,45 @@ class VerdictPanel(QWidget):
         }
         self.grade_box = ComboBox(label="Grade", tooltip="Of the lesion.")
         self.note_edit = LineEdit(label="Note", tooltip="Saved when you leave the field.")
-        self.reader_edit = LineEdit(
-            label="Your name", value=remembered().reader, tooltip="Saved with each verdict."
+        self.reader_edit = reader_edit
+        self.reveal_button = button(
+            "Show the score, with no grade", "A grade given later is not blind.", self._ask_to_see
         )
-        self._form = form(self.grade_box, self.note_edit, self.reader_edit)
+        self._form = form(self.grade_box, self.note_edit)
         findings = list(self.buttons.values())
         parts = (self.heading, self.message, findings, self._form.native, self.signature)
-        stack(self, *parts).addStretch()
+        stack(self, *parts, self.reveal_button).addStretch()
         for each in self.buttons.values():
             each.setCheckable(True)
         self._slide: ReviewedSlide | None = None
-        self._blind = False
+        self._has_seen = self._awaits_grade = False
         self.grade_box.changed.connect(self._set_grade)
         self.note_edit.native.editingFinished.connect(self.save_note)
-        self.reader_edit.native.editingFinished.connect(self._set_reader)
         self.reader_edit.changed.connect(self._show_buttons, max_args=0)
 
     @property
     def reader(self) -> str:
         return self.reader_edit.value.strip()
 
-    def show_slide(self, slide: ReviewedSlide | None, *, blind: bool) -> None:
-        """None while the viewer shows another slide than the chosen one."""
+    def show_slide(
+        self, slide: ReviewedSlide | None, *, has_seen: bool = False, awaits_grade: bool = False
+    ) -> None:
+        """Show a slide's verdict, or None while the viewer shows another than the chosen one.
+
+        `has_seen` is for a slide that is hidden now, but was shown to this reader before.
+        """
         before = self._slide
         is_other = (before and before.record.name) != (slide and slide.record.name)
         if is_other:
             self.save_note()
-        self._slide, self._blind = slide, blind
+        self._slide, self._has_seen, self._awaits_grade = slide, has_seen, awaits_grade
         if is_other or not self.note_edit.native.isModified():
             self.note_edit.native.setText(slide.notes.get(folded(self.reader), "") if slide else "")
         verdict = slide.verdict if slide else None
         grade = verdict.grade if verdict else ""
         offer(self.grade_box, [(each, each) for each in dict.fromkeys(["", *GRADES, grade])], grade)
         self.heading.say(slide.record.name if slide else "")
-        self.message.say(slide.record.short_message if slide else "", alarm=True)
+        self.message.say(slide.record.remarks if slide else "", alarm=True)
         self._show_buttons()
 
     def save_note(self) -> None:
@@ -77,14 +82,19 @@ class VerdictPanel(QWidget):
             each.setEnabled(ready)
             each.setChecked(bool(verdict and verdict.verdict == finding))
         self.grade_box.enabled = self.note_edit.enabled = ready
+        self.reveal_button.setVisible(bool(self._slide and self._awaits_grade))
         if not self._slide:
             self.signature.say("Click a slide.")
         elif not self.reader:
-            self.signature.say("Type your name to record a verdict.")
+            self.signature.say("Type your name above to record a verdict.")
         else:
             own, text = folded(self.reader), self._slide.verdict_text
             lines = [f"Saved: {text}. {verdict.reader}, {verdict.time[:16]}"] if verdict else []
             lines += [f"{n}: {note}" for n, note in self._slide.notes.items() if note and n != own]
+            if self._has_seen:
+                lines.append("You have been shown this slide's score or dose: not blind.")
+            if self._awaits_grade:
+                lines.append("Choose a grade, and the score shows.")
             self.signature.say("\n".join(lines))
 
     def _record(self, finding: Finding) -> None:
@@ -96,14 +106,12 @@ class VerdictPanel(QWidget):
                 grade=self.grade_box.value if finding == "lesion" else "",
                 note=self.note_edit.value.strip(),
                 reader=self.reader,
-                blind=self._blind,
                 content_hash=self._slide.record.content_hash or "",
             )
-            self.recorded.emit(verdict)
+            self.recorded.emit(verdict, self._slide)
 
     def _set_grade(self, grade: str) -> None:
         self._record("lesion")
 
-    def _set_reader(self) -> None:
-        remember(reader=self.reader)
-        self.reader_changed.emit()
+    def _ask_to_see(self) -> None:
+        self.reveal_asked.emit()

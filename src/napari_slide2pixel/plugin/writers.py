@@ -33,10 +33,10 @@ def annotation_writer(path: str, data: Any, attributes: dict[str, Any]) -> list[
 def save_annotations(path: Path, layer: Shapes, view: SlideView | None) -> None:
     """Write shapes in the coordinates that QuPath has for their slide."""
     source = layer.metadata.get(SOURCE_KEY)
-    if source and source.frame == "qupath":
-        placement = source.placement
-    elif view:
+    if view:
         placement = placement_on(view.slide, "qupath")
+    elif source and source.frame == "qupath":
+        placement = source.placement
     elif source and source.frame == "stage":
         raise Slide2PixelError(f"Open the slide of {source.path.name} before saving it.")
     else:
@@ -50,7 +50,9 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
     if (predicted := layers[0][1]["metadata"].get(SEGMENTATION_KEY)) and not layers[1:]:
         if not predicted.is_complete:
             raise Slide2PixelError("The slide is not wholly segmented. Let that finish first.")
-        write_for_qupath(Path(path), predicted.regions(), predicted.slide.bounds[:2])
+        owner = layers[0][1]["metadata"][VIEW_KEY][0]()
+        slide = owner.slide if owner else predicted.slide
+        write_for_qupath(Path(path), predicted.regions(), slide.qupath_origin)
         return [path]
     view, result, role = _overlay(layers, SCORES, MASK)
     if role == SCORES:
@@ -58,7 +60,7 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
     else:
         kind, threshold = view.shown_mask
         regions = mask_regions(result.explained(kind).values(), result.card, kind, threshold)
-    write_for_qupath(Path(path), regions, result.slide.bounds[:2])
+    write_for_qupath(Path(path), regions, view.slide.qupath_origin)
     return [path]
 
 
