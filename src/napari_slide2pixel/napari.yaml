@@ -46,8 +46,9 @@ contributions:
   readers:
     - command: napari-slide2pixel.read_slide
       filename_patterns:
-        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.ndpi", "*.mrxs", "*.scn", "*.bif", "*.dcm",
-         "*.zarr", "*.png", "*.jpg", "*.jpeg"]
+        ["*.svs", "*.tif", "*.tiff", "*.btf", "*.tf8", "*.tf2", "*.ptif", "*.ptiff", "*.qptiff",
+         "*.ndpi", "*.vms", "*.vmu", "*.mrxs", "*.scn", "*.bif", "*.czi", "*.svslide", "*.avs",
+         "*.dcm", "*.dicom", "*.zarr", "*.png", "*.jpg", "*.jpeg"]
       accepts_directories: true
     - command: napari-slide2pixel.read_annotations
       filename_patterns: ["*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.ndpa"]

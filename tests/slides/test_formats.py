@@ -7,7 +7,6 @@ import numpy as np
 import openslide
 import pytest
 import tifffile
-import zarr
 from PIL import Image
 
 import napari_slide2pixel as s2p
@@ -15,6 +14,7 @@ from napari_slide2pixel.slides.formats import slides_under
 from napari_slide2pixel.tissue.mask import find_tissue
 from tests import making
 from tests.slides import scanners
+from tests.slides.stores import write_zarr
 
 PIXELS = making.liver(700, 1100)
 SQUARE = PIXELS[:512, :512]
@@ -24,27 +24,6 @@ OME = {"PhysicalSizeX": 500, "PhysicalSizeXUnit": "nm", "PhysicalSizeY": 0.5}
 
 def whole(slide):
     return slide.read(0, 0, slide.width, slide.height)
-
-
-def write_zarr(path, data, axes, version="0.5", inside=None):
-    root = zarr.open_group(path, mode="w", zarr_format=3 if version == "0.5" else 2)
-    group = root.create_group(inside) if inside else root
-    kinds = {"t": "time", "c": "channel"}
-    datasets = []
-    for level, step in enumerate((1, 2)):
-        steps = [step if axis in "yx" else 1 for axis in axes]
-        chunks = [200 if axis in "yx" else 1 for axis in axes]
-        thinned = data[tuple(slice(None, None, each) for each in steps)]
-        group.create_array(f"s{level}", data=thinned, chunks=tuple(chunks))
-        scale = [{"type": "scale", "scale": [0.5 * each for each in steps]}]
-        datasets.append({"path": f"s{level}", "coordinateTransformations": scale})
-    described = [{"name": a, "type": kinds.get(a, "space"), "unit": "micrometer"} for a in axes]
-    for node, attributes in (
-        (root, {"bioformats2raw.layout": 3} if inside else {}),
-        (group, {"multiscales": [{"axes": described, "datasets": datasets}]}),
-    ):
-        node.attrs.update({"ome": attributes} if version == "0.5" else attributes)
-    return path
 
 
 TIFFS = {
@@ -128,6 +107,68 @@ def test_makers_formats_lie_at_their_bounds_on_white(tmp_path, name, write, orig
     expected = np.pad(SQUARE, ((9, 9), (9, 9), (0, 0)), constant_values=255)
     assert np.array_equal(slide.read(origin[0] - 9, origin[1] - 9, 530, 530), expected)
     assert find_tissue(slide).cells.sum() == pytest.approx((512 // 16) ** 2, rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("name", "write", "kind"),
+    [
+        ("a.czi", scanners.write_czi, "Zeiss CZI"),
+        ("a.tif", scanners.write_trestle, "Trestle TIFF"),
+        ("a.tif", scanners.write_huron, "Huron TIFF"),
+        ("a.svslide", scanners.write_sakura, "Sakura SVSLIDE"),
+        ("a.avs", scanners.write_argos, "Argos AVS"),
+        ("a.vms", scanners.write_vms, "Hamamatsu VMS"),
+        ("a.vmu", scanners.write_vmu, "Hamamatsu VMU"),
+        ("1.2.840.77", scanners.write_dicom, "DICOM WSI"),
+    ],
+)
+def test_the_rest_of_openslides_formats_are_listed_and_read(tmp_path, name, write, kind):
+    path = write(tmp_path / name, SQUARE)
+    assert slides_under(tmp_path) == [path]
+    slide = s2p.open_slide(path)
+    assert (slide.format, slide.require_mpp()) == (kind, pytest.approx(0.5))
+    assert np.abs(whole(slide).astype(int) - SQUARE).mean() < 1
+    assert find_tissue(slide).cells.mean() > 0.95
+
+
+def test_a_vms_slide_is_known_by_its_pictures(tmp_path):
+    before = s2p.open_slide(scanners.write_vms(tmp_path / "a.vms", SQUARE)).content_hash
+    (tmp_path / "right.jpg").write_bytes((tmp_path / "left.jpg").read_bytes())
+    assert s2p.open_slide(tmp_path / "a.vms").content_hash != before
+
+
+def test_a_roche_dp200_file_is_refused_as_such(tmp_path):
+    with pytest.raises(s2p.Slide2PixelError, match="Roche DP200"):
+        s2p.open_slide(scanners.write_dp200(tmp_path / "a.bif", SQUARE))
+
+
+@pytest.mark.parametrize("subifds", [0, 1])
+def test_a_page_for_each_colour_as_libvips_writes_it(tmp_path, subifds):
+    xml = (
+        '<OME xmlns="http://www.openmicroscopy.org/Schemas/OME/2016-06"><Image ID="Image:0">'
+        '<Pixels DimensionOrder="XYCZT" Type="uint8" SizeX="700" SizeY="1100" SizeC="3" '
+        'SizeZ="1" SizeT="1" PhysicalSizeX="0.5"></Pixels></Image></OME>'
+    )
+    options = {"tile": (256, 256), "metadata": None}
+    with tifffile.TiffWriter(tmp_path / "a.ome.tif", ome=False) as tiff:
+        for plane in PLANAR:
+            tiff.write(plane, description=xml, subifds=subifds, **options)
+            if subifds:
+                tiff.write(plane[::2, ::2], subfiletype=1, **options)
+    slide = s2p.open_slide(tmp_path / "a.ome.tif")
+    assert (slide.require_mpp(), len(slide.pyramid)) == (0.5, 1 + subifds)
+    assert np.array_equal(whole(slide), PIXELS)
+    assert np.array_equal(slide.pyramid[-1].compute(), PIXELS[:: 1 + subifds, :: 1 + subifds])
+
+
+def test_an_svs_with_a_title_in_gbk_is_read_as_by_openslide(tmp_path):
+    path = making.write_svs(tmp_path / "a.svs", PIXELS)
+    title = "肝脏切片 亖".encode("gbk").ljust(len("made for a test"))
+    path.write_bytes(path.read_bytes().replace(b"made for a test", title))
+    slide = s2p.open_slide(path)
+    with openslide.OpenSlide(path) as oracle:
+        assert slide.require_mpp() == float(oracle.properties["openslide.mpp-x"])
+        assert len(slide.stored_levels) == oracle.level_count
 
 
 def test_a_slide_in_many_files_is_known_by_all_of_them_and_listed_once(tmp_path):

@@ -10,10 +10,11 @@ from napari_slide2pixel.cli.terminal import say
 def info(slide: Annotated[Path, typer.Argument(help="A slide file.")], mpp: Mpp = None) -> None:
     """Print a slide's format, size, pixel size and levels."""
     from napari_slide2pixel.slides.slide import open_slide
+    from napari_slide2pixel.slides.suffixes import printable
 
     opened = open_slide(slide, mpp=mpp)
     pixel_size = f"{opened.mpp:.4g} µm" if opened.mpp else "unknown (scoring needs --mpp)"
-    say(f"File:       {opened.path}")
+    say(f"File:       {printable(str(opened.path))}")
     say(f"Format:     {opened.format}")
     say(f"Size:       {opened.width} x {opened.height} px")
     say(f"Pixel size: {pixel_size}")

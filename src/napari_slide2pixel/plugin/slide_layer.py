@@ -10,7 +10,7 @@ LayerData = tuple[Any, dict[str, Any], str]
 
 
 def slide_layer_data(slide: Slide) -> LayerData:
-    levels = slide.pyramid
+    levels = slide.display_pyramid
     options = {
         "name": slide.name,
         "rgb": True,

@@ -2,7 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
+
+
+def is_dicom(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(132)[128:] == b"DICM"
+    return False
 
 
 def by_series(files: Iterable[Path]) -> list[list[Path]]:
@@ -10,12 +19,16 @@ def by_series(files: Iterable[Path]) -> list[list[Path]]:
     series = defaultdict(list)
     for file in files:
         series[file.parent, _series_id(file) or file.name].append(file)
-    return [sorted(same, key=lambda f: (-f.stat().st_size, f)) for same in series.values()]
+    return [sorted(same, key=lambda f: (-_size(f), f)) for same in series.values()]
 
 
 def series_files(path: Path) -> list[Path]:
     own = _series_id(path)
     return sorted(file for file in path.parent.iterdir() if _series_id(file) == own)
+
+
+def _size(path: Path) -> int:
+    return path.stat().st_size if path.exists() else 0  # a link may lead nowhere
 
 
 def _series_id(path: Path) -> str | None:

@@ -1,73 +1,119 @@
-"""Which files are slides, and which backend reads each."""
+"""Which files are slides."""
 
 import os
+from collections import deque
+from collections.abc import Iterator
 from pathlib import Path
 
-from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.slides.dicom import by_series
-from napari_slide2pixel.slides.scan import Scan
+from napari_slide2pixel.slides import suffixes
+from napari_slide2pixel.slides.companions import companions
+from napari_slide2pixel.slides.dicom import by_series, is_dicom
+from napari_slide2pixel.slides.suffixes import has_no_suffix, known_suffix, printable
+from napari_slide2pixel.storage import cache_folder
 
-_TIFF = (".ome.tiff", ".ome.tif", ".ome.btf", ".svs", ".tiff", ".tif", ".btf", ".tf8")
-_VENDOR = (".ndpi", ".mrxs", ".scn", ".bif", ".dcm")
-_ZARR = (".ome.zarr", ".zarr")
-_PICTURE = (".png", ".jpg", ".jpeg")
-SLIDE_SUFFIXES = _TIFF + _VENDOR + _ZARR + _PICTURE
+SLIDE_SUFFIXES = (*suffixes.TIFF, *suffixes.VENDOR, *suffixes.ZARR, *suffixes.PICTURE)
+"""Of the formats that are read."""
 ZARR_INDEX_FILES = ("zarr.json", ".zattrs")
+MIRAX_INDEX_FILE = "Slidedat.ini"
 
-
-def open_scan(path: Path) -> Scan:
-    # Each backend's library is slow to import, and most users need one.
-    name = path.name.lower()
-    if path.is_dir():
-        if not is_zarr(path):
-            raise Slide2PixelError(f"{path} is a folder, not a slide. Choose a file in it.")
-        from napari_slide2pixel.slides.ome_zarr import open_zarr
-
-        return open_zarr(path)
-    if name.endswith(_PICTURE):
-        from napari_slide2pixel.slides.picture import open_picture
-
-        return open_picture(path)
-    from napari_slide2pixel.slides.vendor import is_vendor_format, open_vendor
-
-    if name.endswith(_VENDOR) or is_vendor_format(path):
-        return open_vendor(path)
-    from napari_slide2pixel.slides.tiff import open_tiff
-
-    return open_tiff(path)
+_SYSTEM_FOLDERS = ("lost+found", "System Volume Information", "$RECYCLE.BIN", "__MACOSX")
+_OWN_PICTURES, _OWN_RECORDS = {"thumbnail.jpg", "preview.png"}, {"slide.json", "tiles.csv"}
+_OWN_CACHES = ("features", "screened")
+_OWN_ZARR = b"slide2pixel attribution"
 
 
 def is_zarr(folder: Path) -> bool:
     has_index = any((folder / name).is_file() for name in ZARR_INDEX_FILES)
-    return has_index or folder.name.lower().endswith(_ZARR)
+    return has_index or folder.name.lower().endswith(suffixes.ZARR)
 
 
 def slide_name(path: Path) -> str:
-    """Return a slide's file name without its extension."""
-    suffix = next((s for s in SLIDE_SUFFIXES if path.name.lower().endswith(s)), path.suffix)
+    """Return a slide's file name without its extension, as text that can be printed."""
+    suffix = known_suffix(path) or ("" if has_no_suffix(path) else path.suffix)
     name = path.name[: len(path.name) - len(suffix)]
-    return name if name.strip(". ") else path.name
+    return printable(name if name.strip(". ") else path.name)
 
 
 def slides_under(folder: Path) -> list[Path]:
-    """Return each slide in a folder and its subfolders once.
+    """Return each scan in a folder and its subfolders once, whether or not it can be read.
 
-    Pictures count only where there is nothing else: beside scans they are previews and labels.
+    Pictures count only where no scan can be read: beside scans they are previews and labels.
     """
-    files, stores = [], []
-    for parent, folders, names in os.walk(folder):
-        if "run.json" in names or parent.endswith(".attribution.ome.zarr"):  # our own output
-            folders.clear()
-        elif is_zarr(Path(parent)):
-            stores.append(Path(parent))
-            folders.clear()
-        else:
-            folders[:] = [name for name in folders if not name.startswith(".")]
-            files += [Path(parent, name) for name in names if not name.startswith(".")]
+    scans, pictures, dicom = [], [], []
+    for path, is_folder in _contents(folder):
+        suffix = known_suffix(path)
+        if is_folder:
+            scans.append(path)
+        elif suffix in (".dcm", ".dicom") or (has_no_suffix(path) and is_dicom(path)):
+            dicom.append(path)
+        elif suffix in suffixes.PICTURE:
+            pictures.append(path)
+        elif suffix:
+            scans.append(path)
+    scans += [series[0] for series in by_series(dicom)]
+    if not (dicom or any(map(_can_be_read, scans))):
+        stems = {scan.with_suffix("") for scan in scans}
+        scans += [picture for picture in pictures if picture.with_suffix("") not in stems]
+    parts = {part for scan in scans for part in companions(scan)}
+    slides: dict[str, Path] = {}
+    for scan in sorted(scans, key=os.path.islink):
+        if parts.isdisjoint((scan, *scan.parents)):
+            slides.setdefault(os.path.realpath(scan), scan)
+    return sorted(slides.values())
 
-    def ending_in(*suffixes: str) -> list[Path]:
-        return [file for file in files if file.name.lower().endswith(suffixes)]
 
-    scans = {*ending_in(*_TIFF, *_VENDOR)} - {*ending_in(".dcm")}
-    scans |= {*stores, *(series[0] for series in by_series(ending_in(".dcm")))}
-    return sorted(scans or ending_in(*_PICTURE))
+def _can_be_read(scan: Path) -> bool:
+    return known_suffix(scan) in SLIDE_SUFFIXES or any(
+        os.path.isfile(scan / name)  # noqa: PTH113, never raises
+        for name in ZARR_INDEX_FILES
+    )
+
+
+def _contents(top: Path) -> Iterator[tuple[Path, bool]]:
+    """Yield the files, and the folders that may be slides, with whether each is a folder.
+
+    Links are followed last, so that what can be reached without one goes by its own path.
+    """
+    real_top = Path(os.path.realpath(top))
+    # A link to a folder above is a loop, and would bring in the neighbouring studies.
+    seen = {*real_top.parents}
+    seen |= {Path(os.path.realpath(cache_folder() / name)) for name in _OWN_CACHES}
+    waiting = deque([top] if top.is_dir() else [])
+    while waiting:
+        folder = waiting.popleft()
+        if (real := Path(os.path.realpath(folder))) in seen:
+            continue
+        seen.add(real)
+        try:
+            names = {path.name for path in folder.iterdir()}
+            if _OWN_RECORDS & names:
+                names -= _OWN_PICTURES
+            elif is_zarr(folder):
+                if not _is_own_zarr(folder):
+                    yield folder, True
+                continue
+            paths = [folder / name for name in sorted(names) if _is_users(name)]
+            folders = {path for path in paths if os.path.isdir(path)}  # noqa: PTH112, never raises
+        except OSError:  # listed, so that the scans in it are not lost in silence
+            yield folder, True
+            continue
+        if MIRAX_INDEX_FILE in names:
+            yield folder, True
+        for path in paths:
+            if path not in folders:
+                yield path, False
+            elif path.is_symlink():
+                waiting.append(path)
+            else:
+                waiting.appendleft(path)
+
+
+def _is_users(name: str) -> bool:
+    return not name.startswith(".") and name not in (*_SYSTEM_FOLDERS, "DICOMDIR")
+
+
+def _is_own_zarr(folder: Path) -> bool:
+    indexes = (folder / name for name in ZARR_INDEX_FILES)
+    return folder.name.endswith(".attribution.ome.zarr") or any(
+        index.is_file() and _OWN_ZARR in index.read_bytes() for index in indexes
+    )

@@ -3,9 +3,8 @@
 import imagecodecs
 import numpy as np
 import simplejpeg
-from PIL import Image
 
-from napari_slide2pixel.slides.colour import Samples
+from napari_slide2pixel.slides.colour import Samples, ycbcr_as_rgb
 
 _START, _CODING_STYLE, _END = b"\xff\x4f", b"\xff\x52", b"\xff\xd9"
 
@@ -17,11 +16,15 @@ def decode_jpeg_2000(data: bytes, *, ycbcr: bool) -> Samples:
     samples = np.atleast_3d(imagecodecs.jpeg2k_decode(data))
     if ycbcr and data.startswith(_START) and samples.shape[-1] == 3 and samples.dtype == np.uint8:
         # The decoder has converted a stream with thinned chroma, or with a transform of its own.
-        is_thinned, has_transform = data[46:48] != b"\1\1", data[data.index(_CODING_STYLE, 51) + 8]
-        if not (is_thinned or has_transform):
-            picture = Image.frombytes("YCbCr", samples.shape[1::-1], samples.tobytes())
-            return np.asarray(picture.convert("RGB"))
+        is_thinned = data[46:48] != b"\1\1"
+        if not (is_thinned or has_colour_transform(data)):
+            return ycbcr_as_rgb(samples)
     return samples
+
+
+def has_colour_transform(data: bytes) -> bool:
+    """Tell whether a JPEG 2000 stream of three channels has the decoder turn them into RGB."""
+    return bool(data[data.index(_CODING_STYLE, data.index(_START) + 51) + 8])
 
 
 def require_sound_jpeg(data: bytes, tables: bytes | None = None) -> None:

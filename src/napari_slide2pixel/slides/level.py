@@ -37,6 +37,8 @@ class Level(ABC):
     def __init__(self, width: int, height: int, block_width: int, block_height: int) -> None:
         self.width, self.height = width, height
         self.block_width, self.block_height = block_width, block_height
+        self.downsample: float | None = None
+        """Set only where it does not follow from the level's size."""
         self._id = next(_level_ids)
 
     @abstractmethod
@@ -85,6 +87,8 @@ class StoredLevel(Level):
         super().__init__(*size, *block)
         self.path, self.alpha, self.white = path, alpha, float(WHITE)
         self.finer: StoredLevel | None = None
+        self.order: list[int] | None = None
+        """The channels that hold red, green and blue, if the file says."""
 
     @abstractmethod
     def samples(self, column: int, row: int) -> Samples:
@@ -96,7 +100,10 @@ class StoredLevel(Level):
     def decode(self, column: int, row: int) -> Pixels:
         size = self.block_width, self.block_height
         if self.is_stored(column, row):
-            return as_rgb(self._checked_samples(column, row), self.white, alpha=self.alpha)
+            samples = self.checked_samples(column, row)
+            if self.order and samples.shape[-1] >= 3:
+                samples = samples[..., [*self.order, *range(3, samples.shape[-1])]]
+            return as_rgb(samples, self.white, alpha=self.alpha)
         # Left white, a block lost from an overview would hide the tissue under it.
         if self.finer and self.finer._has_pixels(under := self._under(column, row, self.finer)):
             return np.asarray(
@@ -129,9 +136,9 @@ class StoredLevel(Level):
             for side, block in ((self.width, self.block_width), (self.height, self.block_height))
         )
         places = [place for place in itertools.product(columns, rows) if self.is_stored(*place)]
-        return max((white_of(self._checked_samples(*place)) for place in places), default=2**16 - 1)
+        return max((white_of(self.checked_samples(*place)) for place in places), default=2**16 - 1)
 
-    def _checked_samples(self, column: int, row: int) -> Samples:
+    def checked_samples(self, column: int, row: int) -> Samples:
         x, y = column * self.block_width, row * self.block_height
         try:
             samples = self.samples(column, row)
@@ -148,11 +155,13 @@ class StoredLevel(Level):
         return samples
 
 
-def linked(levels: Sequence[StoredLevel], dtype: DTypeLike) -> list[Level]:
+def linked(
+    levels: Sequence[StoredLevel], dtype: DTypeLike, order: list[int] | None = None
+) -> list[Level]:
     """Tell each level of the next finer one, and give samples of over 8 bits one scale."""
     white = WHITE if dtype == np.uint8 else levels[-1].measure_white()
     for finer, level in zip((None, *levels), levels, strict=False):
-        level.white, level.finer = white, finer
+        level.white, level.finer, level.order = white, finer, order
     return list(levels)
 
 

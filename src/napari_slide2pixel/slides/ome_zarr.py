@@ -2,6 +2,8 @@
 
 import itertools
 import math
+import re
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +12,12 @@ import zarr
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import ceil_div
-from napari_slide2pixel.slides.colour import Samples, channel_fault
+from napari_slide2pixel.slides.colour import Samples, channel_fault, rgb_order
 from napari_slide2pixel.slides.level import BLOCK, StoredLevel, linked
+from napari_slide2pixel.slides.ome_xml import ome_images
+from napari_slide2pixel.slides.padding import unpadded
 from napari_slide2pixel.slides.pixel_size import in_microns
-from napari_slide2pixel.slides.scan import Scan, several_scans_fault
+from napari_slide2pixel.slides.scan import Scan, names_no_scan, several_scans_fault
 
 
 class ZarrLevel(StoredLevel):
@@ -79,43 +83,94 @@ def open_zarr(path: Path) -> Scan:
         ) from e
 
 
+@dataclass(frozen=True)
+class _Image:
+    name: str
+    multiscale: Any
+    channels: list[Any]
+    arrays: list["zarr.Array[Any]"]
+
+    @property
+    def axes(self) -> list[str]:
+        return [
+            "c" if axis.get("type") == "channel" else axis["name"].lower()
+            for axis in self.multiscale["axes"]
+        ]
+
+    @property
+    def area(self) -> int:
+        return math.prod(self.arrays[0].shape[self.axes.index(axis)] for axis in "xy")
+
+
 def _scan(path: Path) -> Scan:
-    group, scans = zarr.open_group(path, mode="r"), 1
-    if "bioformats2raw.layout" in _metadata(group):
-        images = [group[str(number)] for number in range(100) if str(number) in group]
-        names = [str(_metadata(each)["multiscales"][0].get("name")).lower() for each in images]
-        scans = sum(not name.endswith(("label image", "macro image")) for name in names)
-        group = zarr.open_group(path, path="0", mode="r")
-    multiscale = _metadata(group)["multiscales"][0]
-    axes = [
-        "c" if axis.get("type") == "channel" else axis["name"].lower()
-        for axis in multiscale["axes"]
-    ]
-    arrays = [
-        zarr.open_array(group.store_path / dataset["path"], mode="r")
-        for dataset in multiscale["datasets"]
-    ]
-    labels = [each.get("label") for each in _metadata(group).get("omero", {}).get("channels", [])]
+    images = _images(path)
+    scans = [image for image in images if not names_no_scan(image.name)]
+    main = max(scans or images, key=lambda image: image.area)
+    axes, arrays, multiscale = main.axes, main.arrays, main.multiscale
+    labels = [channel.get("label") for channel in main.channels]
     alpha = len(labels) == 4 and str(labels[3]).lower() in ("a", "alpha")
+    order = rgb_order(labels, [_colour(channel) for channel in main.channels])
     levels = [ZarrLevel(path, array, axes, alpha) for array in arrays]
 
     x, sizes = axes.index("x"), levels[0].sizes
-    steps = [
-        step["scale"][x]
-        for owner in (multiscale, multiscale["datasets"][0])
-        for step in owner.get("coordinateTransformations", [])
-        if step["type"] == "scale"
-    ]
+    scales = [_scales(dataset, x) for dataset in multiscale["datasets"]]
+    steps = _scales(multiscale, x) + scales[0]
     mpp = in_microns(math.prod(steps), multiscale["axes"][x].get("unit")) if steps else None
-    scans *= math.prod(size for axis, size in sizes.items() if axis not in ("c", "z", "y", "x"))
+    own_levels = {array.path for array in arrays}  # a second pyramid may be built on them
+    count = 1 + sum(scan.arrays[0].path not in own_levels for scan in scans)
+    count *= math.prod(size for axis, size in sizes.items() if axis not in ("c", "z", "y", "x"))
+    fault = several_scans_fault(count) or channel_fault(sizes.get("c", 1) - alpha)
+    if not scans and re.search("label|macro", main.name, re.IGNORECASE):
+        fault = f"holds no scan, only a picture named {main.name!r}"
     finest = path / arrays[0].path
     return Scan(
         "OME-Zarr",
-        linked(levels, arrays[0].dtype),
+        linked(unpadded(levels, [math.prod(each) for each in scales]), arrays[0].dtype, order),
         mpp,
         lambda: sorted(file for file in finest.rglob("*") if file.is_file()),
-        several_scans_fault(scans) or channel_fault(sizes.get("c", 1) - alpha),
+        fault,
     )
+
+
+def _images(path: Path) -> list[_Image]:
+    root = zarr.open_group(path, mode="r")
+    groups, names = [root], []
+    if "bioformats2raw.layout" in _metadata(root):
+        numbers = sorted((part.name for part in path.iterdir() if part.name.isdecimal()), key=int)
+        groups = [zarr.open_group(path, path=number, mode="r") for number in numbers]
+        names = _names_in_ome_xml(path / "OME" / "METADATA.ome.xml")
+    if len(names) != len(groups):
+        names = [""] * len(groups)
+    return [
+        _Image(
+            name if names_no_scan(name) else str(multiscale.get("name", "")),
+            multiscale,
+            _metadata(group).get("omero", {}).get("channels", []),
+            [
+                zarr.open_array(group.store_path / dataset["path"], mode="r")
+                for dataset in multiscale["datasets"]
+            ],
+        )
+        for group, name in zip(groups, names, strict=True)
+        for multiscale in _metadata(group)["multiscales"]
+    ]
+
+
+def _names_in_ome_xml(file: Path) -> list[str]:
+    try:
+        return [image.get("Name", "") for image in ome_images(file.read_bytes())]
+    except OSError:
+        return []
+
+
+def _scales(owner: Any, axis: int) -> list[float]:
+    steps = owner.get("coordinateTransformations", [])
+    return [step["scale"][axis] for step in steps if step["type"] == "scale"]
+
+
+def _colour(channel: Any) -> int | None:
+    found = re.match("#?([0-9a-f]{6})", str(channel.get("color")), re.IGNORECASE)
+    return int(found[1], 16) if found else None
 
 
 def _metadata(group: Any) -> Any:

@@ -38,7 +38,10 @@ def open_picture(path: Path) -> Scan:
             path
         ) as top:
             name, size, is_grey = str(top.format), top.size, top.mode.startswith(("1", "L", "I"))
+            profile = top.info.get("icc_profile")
     except (SyntaxError, ValueError) as error:
         raise Slide2PixelError(f"{path} is not a PNG or JPEG picture, or is damaged.") from error
     fault = channel_fault(1 if is_grey else 3)
-    return Scan(name, [PictureLevel(path, size)], None, lambda: [path], fault)
+    return Scan(
+        name, [PictureLevel(path, size)], None, lambda: [path], fault, profile=lambda: profile
+    )

@@ -3,6 +3,8 @@
 from napari_slide2pixel.errors import Slide2PixelError
 
 SMALLEST_MPP, LARGEST_MPP = 0.05, 20.0
+FINEST_STATED_MPP = 0.08
+"""No light microscope gives less, so a file that says so has a slip in its units."""
 AS_SCANNED_WITHIN = 0.1
 COARSEST_RATIO = 2.2
 
@@ -25,8 +27,13 @@ _UNITS = {
 
 
 def is_plausible(mpp: float) -> bool:
-    """Tell a real pixel size from a placeholder such as 72 dpi."""
+    """Tell whether a pixel size is one that a user may give."""
     return SMALLEST_MPP <= mpp <= LARGEST_MPP
+
+
+def if_believable(stated: float | None) -> float | None:
+    """Return the pixel size that a file states, unless no scanner could have it."""
+    return stated if stated and FINEST_STATED_MPP <= round(stated, 6) <= LARGEST_MPP else None
 
 
 def parse_mpp(text: str, where: str) -> float | None:

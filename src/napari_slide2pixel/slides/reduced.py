@@ -40,7 +40,11 @@ class ReducedLevel(Level):
 def complete_pyramid(stored: Sequence[Level]) -> tuple[list[Level], list[tuple[float, float]]]:
     """Return levels down to a small one, with their exact downsamples across and down."""
     levels = list(stored)
-    downsamples = [(stored[0].width / lv.width, stored[0].height / lv.height) for lv in stored]
+    width, height = stored[0].width, stored[0].height
+    downsamples = [
+        (level.downsample or width / level.width, level.downsample or height / level.height)
+        for level in stored
+    ]
     while (side := max(levels[-1].width, levels[-1].height)) > COARSEST_SIDE:
         factor = 2 if side <= 2 * COARSEST_SIDE else 4
         levels.append(ReducedLevel(levels[-1], factor))

@@ -1,11 +1,17 @@
 """What a backend finds in a slide file."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from napari_slide2pixel.geometry import Box
 from napari_slide2pixel.slides.level import Level
+
+_KINDS = "(?:label|macro|macro[ _]mask|thumbnail|overview|preview|map)"
+_NOT_A_SCAN = re.compile(
+    rf"(?:.* - |.*\[)?{_KINDS}(?:[ _]?image)?]?|.*[ _]{_KINDS}[ _]image", re.IGNORECASE
+)
 
 
 @dataclass(frozen=True)
@@ -28,6 +34,15 @@ class Scan:
     """Why the image can only be viewed, as the end of a sentence about it."""
     bounds: Box | None = None
     stage: Stage | None = None
+    profile: Callable[[], bytes | None] = lambda: None
+    """Reads the ICC profile of the stored colours."""
+    is_half_copied: Callable[[], bool] = lambda: False
+    """Looks for the zeros that an unfinished copy leaves in place of pixels."""
+
+
+def names_no_scan(name: str) -> bool:
+    """Tell the name of a label, macro or like image, which may follow the name of its file."""
+    return _NOT_A_SCAN.fullmatch(name.strip()) is not None
 
 
 def several_scans_fault(count: int) -> str | None:

@@ -1,7 +1,6 @@
 """A slide, whatever its file format."""
 
 import math
-import uuid
 from collections.abc import Callable
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,7 +12,8 @@ from PIL import Image
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.slides import pixel_size
-from napari_slide2pixel.slides.formats import ZARR_INDEX_FILES, open_scan, slide_name
+from napari_slide2pixel.slides.backends import open_scan
+from napari_slide2pixel.slides.formats import ZARR_INDEX_FILES, slide_name
 from napari_slide2pixel.slides.reduced import complete_pyramid
 from napari_slide2pixel.slides.scan import Scan
 from napari_slide2pixel.storage import StrPath, digest, file_digest
@@ -30,8 +30,7 @@ class Slide:
         self.cropped = cropped
         """Whether the user's QuPath project crops this slide to its scanned part."""
         self.width, self.height = scan.levels[0].width, scan.levels[0].height
-        stated = scan.mpp if scan.mpp and pixel_size.is_plausible(scan.mpp) else None
-        self.mpp = mpp or stated
+        self.mpp = mpp or pixel_size.if_believable(scan.mpp)
         """Microns per level-0 pixel, or None where the file gives no plausible value."""
         self.bounds = scan.bounds or Box(0, 0, self.width, self.height)
         """The part that was scanned."""
@@ -61,10 +60,24 @@ class Slide:
     @cached_property
     def pyramid(self) -> list["da.Array"]:
         """Lazy RGB arrays, finest first, down to one of at most 2048 px."""
-        from napari_slide2pixel.slides.pyramid import lazy_array
+        from napari_slide2pixel.slides.pyramid import lazy_arrays
 
-        version = uuid.uuid4().hex  # or napari's cache could show a replaced file's old pixels
-        return [lazy_array(level, f"slide-{version}-{n}") for n, level in enumerate(self._levels)]
+        return lazy_arrays(self._levels)
+
+    @cached_property
+    def display_pyramid(self) -> list["da.Array"]:
+        """The pyramid for a screen: in sRGB, where the file has a colour profile."""
+        from napari_slide2pixel.slides.pyramid import lazy_arrays
+
+        profile = self._scan.profile()
+        return lazy_arrays(self._levels, profile) if profile else self.pyramid
+
+    def require_fully_copied(self) -> None:
+        if self._scan.is_half_copied():
+            raise Slide2PixelError(
+                f"{self.path} is damaged: its pixels give way to zeros, as in a copy that was "
+                "not finished. Copy the slide again."
+            )
 
     def require_mpp(self) -> float:
         """Return the pixel size, after checking that the slide is one that can be scored."""

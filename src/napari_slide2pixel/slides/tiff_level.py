@@ -1,7 +1,7 @@
 """One level of a TIFF file, decoded segment by segment."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -77,6 +77,8 @@ class TiffLevel(StoredLevel):
             first.compression == COMPRESSION.APERIO_JP2000_YCBC
             or first.photometric == PHOTOMETRIC.YCBCR
         )
+        self.is_compressed = first.compression != COMPRESSION.NONE
+        self._stored_width, self._columns = size[0], ceil_div(size[0], block[0])
         self._dtype = first.dtype.newbyteorder(first.parent.byteorder)
         separate, *_, self._interleaved = first.shaped
         self._planes = []
@@ -94,12 +96,22 @@ class TiffLevel(StoredLevel):
     def files(self) -> list[Path]:
         return list(dict.fromkeys(plane.path for plane in self._planes))
 
+    @property
+    def is_planar(self) -> bool:
+        return len(self._planes) > 1
+
+    def last_segments(self) -> Iterator[bytes]:
+        """Yield, for each plane, the segment that lies last in the file."""
+        for plane in self._planes:
+            last = int(np.argmax(np.add(plane.offsets, plane.lengths)))
+            yield plane.read(plane.offsets[last], plane.lengths[last])
+
     def is_stored(self, column: int, row: int) -> bool:
-        index = row * ceil_div(self.width, self.block_width) + column
+        index = row * self._columns + column
         return self._raw or any(plane.lengths[index] for plane in self._planes)
 
     def samples(self, column: int, row: int) -> Samples:
-        index = row * ceil_div(self.width, self.block_width) + column
+        index = row * self._columns + column
         if self._raw:
             parts = [self._rows(plane, row * self.block_height) for plane in self._planes]
         else:
@@ -117,10 +129,10 @@ class TiffLevel(StoredLevel):
         return np.asarray(self._decode(data, index, jpegtables=self._tables)[0]).squeeze(0)
 
     def _rows(self, plane: _Plane, top: int) -> Samples:
-        row_bytes = self.width * self._interleaved * self._dtype.itemsize
+        row_bytes = self._stored_width * self._interleaved * self._dtype.itemsize
         rows = min(self.block_height, self.height - top)
         data = plane.read(plane.offsets[0] + top * row_bytes, rows * row_bytes)
-        return np.frombuffer(data, self._dtype).reshape(rows, self.width, -1)
+        return np.frombuffer(data, self._dtype).reshape(rows, self._stored_width, -1)
 
 
 def truncated(path: Path) -> Slide2PixelError:

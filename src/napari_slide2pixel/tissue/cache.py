@@ -9,9 +9,12 @@ from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import DAMAGED_ARRAYS, atomic, cache_folder, digest
 from napari_slide2pixel.tissue.mask import RULE, TissueMask, find_tissue
 
+_READING = 2
+"""Raised whenever a file gives other pixels than before, or is refused for a new reason."""
+
 
 def cached_tissue(slide: Slide, progress: Progress) -> TissueMask:
-    key = digest(RULE, slide.require_mpp(), slide.content_hash)
+    key = digest(RULE, _READING, slide.require_mpp(), slide.content_hash)
     path = cache_folder() / "tissue" / f"{key[:40]}.npz"
     with (
         suppress(*DAMAGED_ARRAYS),

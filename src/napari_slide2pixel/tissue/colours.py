@@ -27,7 +27,7 @@ class Hint(IntFlag):
 
 def is_dark_field(overview: Pixels) -> bool:
     """Tell a fluorescence image: even its brightest parts are dim, or of one pure colour."""
-    cells = _sample(overview)
+    cells = sampled_cells(overview)
     # Pure white and black are filler.
     lit = cells[(cells.max(axis=-1) > 10) & (cells.min(axis=-1) < 255)]
     if len(lit) <= 0.01 * len(cells):
@@ -35,27 +35,43 @@ def is_dark_field(overview: Pixels) -> bool:
     return bool(np.percentile(lit.mean(axis=-1), 95) < 80 or np.percentile(lit.min(-1), 95) < 40)
 
 
-def glass_colour(overview: Pixels) -> Colour:
-    """Return the usual colour of the even, bright, nearly grey areas; white if there are few."""
-    white, side = np.full(3, 255, np.float32), 6
+def even_patches(overview: Pixels) -> tuple[NDArray[np.float32], NDArray[np.intp], int]:
+    """Sample small patches. Return the even ones' colours and (row, column), and the count."""
+    side = 6
     if min(overview.shape[:2]) < side:
-        return white
+        return np.empty((0, 3), np.float32), np.empty((0, 2), np.intp), 0
     stride = max(side, round((overview[..., 0].size / 2**13) ** 0.5))
     patches = sliding_window_view(overview, (side, side), (0, 1))[::stride, ::stride]
-    patches = patches.reshape(-1, 3, side * side)
-    even = patches[np.ptp(patches, axis=-1).max(axis=-1) <= 6].mean(axis=-1, dtype=np.float32)
-    darkest, is_pink = even.min(axis=-1), even.argmin(axis=-1) == 1
+    patches = patches.reshape(*patches.shape[:3], side * side)
+    is_even = np.ptp(patches, axis=-1).max(axis=-1) <= 6
+    centres = np.argwhere(is_even) * stride + side // 2
+    return patches[is_even].mean(axis=-1, dtype=np.float32), centres, is_even.size
+
+
+def is_nearly_grey(colours: NDArray[np.float32]) -> NDArray[np.bool_]:
+    """Pink is allowed less than other tints, as it is the colour of pale tissue."""
+    return np.asarray(np.ptp(colours, -1) < np.where(colours.argmin(axis=-1) == 1, 32, 60))
+
+
+def is_glass(colours: NDArray[np.float32]) -> NDArray[np.bool_]:
+    darkest = colours.min(axis=-1)
     # Pure white is a scanner's filler, which can lie beside tinted glass.
-    is_glass = (darkest > 140) & (darkest < 253) & (np.ptp(even, -1) < np.where(is_pink, 32, 60))
-    if is_glass.sum() <= 0.02 * len(patches):
-        return white
-    return np.asarray(np.median(even[is_glass], axis=0), np.float32)
+    return np.asarray((darkest > 140) & (darkest < 253) & is_nearly_grey(colours))
+
+
+def glass_colour(overview: Pixels) -> Colour:
+    """Return the usual colour of the even, bright, nearly grey areas; white if there are few."""
+    even, _, sampled = even_patches(overview)
+    glass = even[is_glass(even)]
+    if len(glass) <= 0.02 * sampled:
+        return np.full(3, 255, np.float32)
+    return np.asarray(np.median(glass, axis=0), np.float32)
 
 
 def colour_hints(overview: Pixels) -> Hints:
     """Return each cell's `Hint` flags."""
     glass = glass_colour(overview)
-    light = _transmitted(_sample(overview), glass)
+    light = _transmitted(sampled_cells(overview), glass)
     stained = light[:, _is_stained(light) & ~_is_pen(light)]
     usual_red, usual_brightest = (
         np.median([stained[0], stained.max(axis=0)], axis=1) if stained.size else (1.0, 1.0)
@@ -78,7 +94,7 @@ def colour_hints(overview: Pixels) -> Hints:
     return hints
 
 
-def _sample(overview: Pixels) -> NDArray[np.uint8]:
+def sampled_cells(overview: Pixels) -> NDArray[np.uint8]:
     stride = max(1, round((overview[..., 0].size / _SAMPLED_CELLS) ** 0.5))
     return overview[::stride, ::stride].reshape(-1, 3)
 

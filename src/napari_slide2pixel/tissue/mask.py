@@ -11,6 +11,7 @@ from napari_slide2pixel.geometry import Box, Mask, Pixels, ceil_div
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.colours import Hint, Hints, colour_hints, is_dark_field
+from napari_slide2pixel.tissue.glass import require_neutral_glass
 from napari_slide2pixel.tissue.morphology import closed, connected_to, grown, opened, small_parts
 
 RULE = "stain-region-1"
@@ -44,12 +45,14 @@ def find_tissue(slide: Slide, *, progress: Progress = no_progress) -> TissueMask
     step = max(
         round(CELL_MICRONS / mpp), math.ceil(math.sqrt(slide.width * slide.height / _MOST_CELLS))
     )
+    slide.require_fully_copied()
     overview = _read_overview(slide, step, progress)
     if is_dark_field(overview):
         raise Slide2PixelError(
             f"{slide.path} cannot be scored: it is dark all over, like a fluorescence image. "
             "Scoring needs a brightfield H&E scan."
         )
+    require_neutral_glass(slide, overview, step)
     hints = colour_hints(overview)
     cells, ink = np.zeros((2, *hints.shape), bool)
     window = _around(hints, round(_WIDEST_STROKE / (step * mpp)))
