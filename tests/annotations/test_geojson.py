@@ -117,7 +117,8 @@ def test_planes_are_not_merged(tmp_path):
     with pytest.warns(UserWarning, match="other planes"):
         (region,), _ = reading.read_regions(tmp_path / "a.geojson", plane=2)
     assert region.class_name == "middle"
-    assert read(tmp_path, on("only", z=2)).classes == ["only"]
+    with_drawn = [*read(tmp_path, on("only", z=2)).regions, Region(RING, "drawn")]
+    assert read(tmp_path, saved(tmp_path, with_drawn)).classes == ["drawn", "only"]
     write_geojson(tmp_path / "b.geojson", [Region(RING)], plane=2)
     (written,) = json.loads((tmp_path / "b.geojson").read_bytes())["features"]
     assert written["geometry"]["plane"] == {"c": -1, "z": 2, "t": 0}

@@ -40,6 +40,14 @@ def pyramid(path):
         file.write(LABELS[::2, ::2], tile=(64, 128), compression="lzw", subfiletype=1)
 
 
+def sparse(path):
+    tiles = (
+        LABELS[y : y + 128, x : x + 128] for y in range(0, 600, 128) for x in range(0, 700, 128)
+    )
+    stored = (tile if tile.any() or not n else None for n, tile in enumerate(tiles))
+    tifffile.imwrite(path, stored, shape=LABELS.shape, dtype="u1", tile=(128, 128))
+
+
 WAYS = {
     "0 and 1": (png(RING.astype(np.uint8)), NUMBERS[:1]),
     "0 and 255": (png(RING * np.uint8(255)), NUMBERS[:1]),
@@ -54,6 +62,7 @@ WAYS = {
     "plain TIFF": (tiff(LABELS.astype(">i4")), NUMBERS),
     "TIFF of bits": (tiff(RING), NUMBERS[:1]),
     "strips": (tiff(LABELS.astype(np.float32), rowsperstrip=7, compression="zlib"), NUMBERS),
+    "sparse": (sparse, NUMBERS),
     "pyramid": (pyramid, NUMBERS),
     "tiles in colour": (tiff(COLOURS[LABELS], tile=(256, 256), compression="zlib"), HEX),
     "planar": (tiff(COLOURS.T[:, LABELS], photometric="rgb", planarconfig="separate"), HEX),

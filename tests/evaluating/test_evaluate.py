@@ -1,16 +1,22 @@
+import html
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+import shapely
 from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.evaluating import stability
 from napari_slide2pixel.evaluating.experiments import Experiments
-from napari_slide2pixel.evaluating.summary import summarise
+from napari_slide2pixel.evaluating.summary import Summary, summarise
 from napari_slide2pixel.explaining.agreement import METRICS
 from napari_slide2pixel.explaining.explanation import percentile_ranks
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.metrics.overlap import overlap_iou, precision
+from napari_slide2pixel.reports.explained_slide import explained_slide
 from tests import making
 from tests.making import TILE
 
@@ -95,6 +101,38 @@ def test_the_tables_hold_the_librarys_figures(run, listed, model, slide, tmp_pat
         s2p.evaluate(listed, model, out, sample=1)
     with pytest.raises(s2p.Slide2PixelError, match="no class 'Fat'"):
         s2p.evaluate(listed, model, tmp_path / "other", lesion_class="Fat")
+
+
+def test_a_class_of_another_name_and_another_slides_file_are_remarked_on(run, model, tmp_path):
+    making.write_slide(tmp_path / "12345.tif", making.liver(TILE, TILE, seed=77))
+    listed, out = tmp_path / "m.csv", tmp_path / "out"
+    listed.write_text("slide,annotations\n12345.tif,12346.geojson")
+    making.write_geojson(tmp_path / "12346.geojson", (shapely.box(0, 0, 50, 50), "Fold"))
+    with pytest.raises(s2p.Slide2PixelError, match=r"--class.*Fold"):
+        s2p.evaluate(listed, model, out)
+
+    making.write_geojson(tmp_path / "12346.geojson", (shapely.box(0, 0, 50, 50), "Focus"))
+    status, printed = run("evaluate", listed, "--model", model.folder, "-o", out)
+    assert status == 0
+    files = [(out / name).read_text("utf-8") for name in ("summary.json", "report.html")]
+    for text in map(html.unescape, (printed, *files)):
+        assert "'Focus' was taken for the model's lesion" in text
+        assert "12346.geojson is named for another slide" in text
+    earlier = {key: value for key, value in json.loads(files[0]).items() if "note" not in key}
+    assert Summary.model_validate(earlier).lesion_class == "Focus"
+
+
+def test_the_picture_outlines_nothing_where_no_class_is_the_lesion(model, slide):
+    scores = s2p.score_slide(slide, model)
+    (tile,) = scores.top(1)
+    explanations = [s2p.explain_tile(slide, model, tile.x, tile.y)]
+
+    def outlines(*classes):
+        marked = Annotations(Region(shapely.box(0, 0, 9999, 9999), name) for name in classes)
+        figure = explained_slide(slide, model.card, scores, explanations, marked)
+        return sum(len(axes.collections) for axes in figure.axes)
+
+    assert outlines("Normal", "Fold") == outlines() == outlines("Normal", "Necrosis") - 2
 
 
 def test_a_segmenter_stands_in_on_a_sample_of_all_tiles(listed, model, segmenter_folder, tmp_path):

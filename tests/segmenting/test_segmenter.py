@@ -90,3 +90,12 @@ def test_the_core_of_a_lesion_inside_a_healthy_outline_is_lesion():
         Region(shapely.box(0, 0, 99, 99), "Normal"),
     ]
     assert labels_in(Annotations(areas), Tile(4, 4, 4), 4, ["healthy", "Necrosis"]).all()
+
+
+def test_folds_and_frames_are_not_learned_as_lesions(tmp_path):
+    making.write_slide(tmp_path / "a.tif", making.noise(256, 256))
+    areas = [(shapely.box(0, 0, 99, 99), name) for name in ("Fold", "ROI", "Benign")]
+    making.write_geojson(tmp_path / "a.geojson", *areas)
+    (tmp_path / "m.csv").write_text("slide,annotations\na.tif,a.geojson")
+    with pytest.raises(s2p.Slide2PixelError, match=r"has a lesion.*Benign, Fold, ROI"):
+        s2p.train_segmenter(tmp_path / "m.csv", tmp_path / "out")

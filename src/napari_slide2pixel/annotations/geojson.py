@@ -40,15 +40,16 @@ def parse_geojson(data: bytes) -> list[Region]:
 
 def on_plane(regions: list[Region], plane: int) -> list[Region]:
     """Return the regions of one focal plane at one time: of those that have any, the nearest."""
-    planes = list(map(_plane_of, regions))
+    planes = [_stated_plane(region) or (0, 0) for region in regions]  # the first, as in QuPath
     nearest = min(planes, key=lambda own: (own[0], abs(own[1] - plane), own[1]), default=None)
     return [region for region, own in zip(regions, planes, strict=True) if own == nearest]
 
 
 def write_geojson(path: Path, regions: Iterable[Region], plane: int = 0) -> None:
-    """Write regions for QuPath. Those that name no focal plane of their own lie on `plane`."""
-    features, ids = [], set()
-    default = {"plane": {"c": -1, "z": plane, "t": 0}} if plane else {}
+    """Write regions for QuPath. Those that name no plane join the others', or lie on `plane`."""
+    features, ids, regions = [], set(), list(regions)
+    time, plane = next(filter(None, map(_stated_plane, regions)), (0, plane))
+    default = {"plane": {"c": -1, "z": plane, "t": time}} if time or plane else {}
     for region in regions:
         if (geometry := _rounded(region.geometry)).is_empty:
             continue
@@ -137,14 +138,14 @@ def _regions(feature: dict[str, Any], title: str) -> list[Region]:
     return [Region(part, name, colour, extras, nucleus) for part in _geometries(geometry)]
 
 
-def _plane_of(region: Region) -> tuple[int, int]:
-    """Return the time and the focal plane. In QuPath, an object that names none is on the first."""
+def _stated_plane(region: Region) -> tuple[int, int] | None:
+    """Return the time and the focal plane."""
     match region.extras.get("geometry"):
         case {"plane": {"z": int(z), "t": int(t)}}:
             return t, z
         case {"plane": {"z": int(z)}}:
             return 0, z
-    return 0, 0
+    return None
 
 
 def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:

@@ -93,17 +93,17 @@ def _segments(page: tifffile.TiffPage) -> Iterator[Block]:
     """Yield the tiles or strips in turn. Most repeat the one before, and are not decoded again."""
     handle, across = page.parent.filehandle, page.chunked[1] if page.is_tiled else 1
     rows, columns = page.chunks[:2] if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    last: bytes | None = None
+    blank = np.broadcast_to(np.zeros((), page.dtype), (rows, columns, page.samplesperpixel))
+    last, pixels = b"", blank
     for index, (offset, count) in enumerate(
         zip(page.dataoffsets, page.databytecounts, strict=True)
     ):
         handle.seek(offset)
         if (data := handle.read(count)) != last:
-            last, decoded = data, page.decode(data or None, index, jpegtables=page.jpegtables)[0]
-            if decoded is None:  # left out of a sparse file
-                decoded = np.zeros((1, rows, columns, page.samplesperpixel), page.dtype)
+            decoded = page.decode(data or None, index, jpegtables=page.jpegtables)[0]
+            last, pixels = data, blank if decoded is None else decoded[0]  # a sparse file has gaps
         x, y = index % across * columns, index // across * rows
-        yield x, y, decoded[0, : page.imagelength - y, : page.imagewidth - x]
+        yield x, y, pixels[: page.imagelength - y, : page.imagewidth - x]
 
 
 def _tiles(page: tifffile.TiffPage) -> Iterator[Block]:

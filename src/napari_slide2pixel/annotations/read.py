@@ -113,7 +113,8 @@ def _read_all(path: Path) -> tuple[list[Region], Frame]:
         with path.open("rb") as file:
             if file.read(4) in (PNG_START, *TIFF_STARTS):
                 return read_mask(path)
-        data = _bytes_within_limits(path).lstrip()
+        if not (data := _bytes_within_limits(path).lstrip()):
+            raise Slide2PixelError(f"{path} is empty. Export it again.")
         if data[:1024].lstrip(_LEADING_BYTES).startswith(b"<"):
             return _xml_regions(path, data)
         return parse_geojson(data), "qupath"
@@ -126,7 +127,7 @@ def _read_all(path: Path) -> tuple[list[Region], Frame]:
     except (*_FAULTS, ParseError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         fault = f"{error} is missing" if isinstance(error, KeyError) else error
         raise Slide2PixelError(
-            f"{path} is not {_FORMATS}, or is damaged ({fault}). Export it again."
+            f"{path} is damaged or of another format ({fault}). Export it again, as {_FORMATS}."
         ) from error
     except OSError as error:
         raise Slide2PixelError(f"Cannot read {path}: {error.strerror}.") from error

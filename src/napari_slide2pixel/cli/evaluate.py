@@ -65,6 +65,8 @@ def evaluate(
     print_table(["t = 0.9", "count", *summary.maps], headlines(summary, intervals=False))
     fate = "INCLUDED" if include_trained else "left out"
     say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")
+    for note in filter(None, (summary.class_note, *summary.annotation_notes)):
+        say(note)
     say(f"{len(summary.slides)} slides; {len(summary.trained_on)} that were trained on are {fate}.")
     if count := len(summary.without_truth):
         say(f"{count} slides have no outline of the class and no label of 0, so no agreement.")

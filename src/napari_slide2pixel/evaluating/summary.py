@@ -42,6 +42,10 @@ class Summary(BaseModel, frozen=True):
     truth: str | None
     """The segmenter, where one stood in for the annotations."""
     lesion_class: str | None
+    class_note: str = ""
+    """Says that the class was taken for the lesion, where it has another name."""
+    annotation_notes: list[str] = []
+    """On files that are named for another slide, miss their slide, or have other planes."""
     seed: int
     sample: int | None
     maps: list[str]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from matplotlib.figure import Figure
 
+from napari_slide2pixel.annotations.truth import class_note
 from napari_slide2pixel.evaluating.examples import (
     PAIR_EXAMPLE,
     TILE_EXAMPLE,
@@ -90,6 +91,7 @@ def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
         "evaluation.html",
         card=card,
         summary=summary,
+        class_note=class_note(card.lesion, summary.lesion_class),
         kinds=summary.maps,
         headlines=headlines(summary, intervals=True),
         tile_auc=mean_text(summary.tile_auc),

@@ -35,7 +35,7 @@ def explained_slide(
     overview = figure.add_subplot(halves[0])
     _draw_scores(overview, slide, scores)
     columns = halves[1].subgridspec(2, max(3, len(explanations))).subplots(squeeze=False).T
-    lesion = annotations.class_for(card.lesion)
+    lesion = annotations.class_for(card.lesion) or ()  # None would stand for every class
     for number, (explanation, panels) in enumerate(zip(explanations, columns, strict=False), 1):
         tile = explanation.tile
         overview.annotate(

@@ -7,15 +7,14 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_slide2pixel.annotations.class_names import means_healthy
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.geometry import Pixels, Tile
-from napari_slide2pixel.segmenting.card import HEALTHY
 from napari_slide2pixel.segmenting.macenko import Stains, find_stains, normalise_stains
 from napari_slide2pixel.storage import atomic
 from napari_slide2pixel.tables import folded
 
 UNANNOTATED = 255
-_HEALTHY_NAMES = {HEALTHY, "healthy tissue", "normal", "parenchyma"}
 
 Labels = NDArray[np.uint8]
 
@@ -40,10 +39,6 @@ class Example:
         self.saved(self.path, normalise_stains(pixels, reference), labels)
 
 
-def is_healthy(name: str) -> bool:
-    return folded(name) in _HEALTHY_NAMES
-
-
 def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence[str]) -> Labels:
     """Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule.
 
@@ -51,12 +46,9 @@ def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence
     """
     places = {folded(name): place for place, name in enumerate(classes)}
     masks = [
-        (
-            0 if is_healthy(name) else places[folded(name)],
-            annotations.mask(*tile.box, classes=name, shape=(side, side)),
-        )
+        (places.get(folded(name), 0), annotations.mask(*tile.box, classes=name, shape=(side, side)))
         for name in annotations.classes
-        if is_healthy(name) or folded(name) in places
+        if means_healthy(name) or folded(name) in places
     ]
     labels = np.full((side, side), UNANNOTATED, np.uint8)
     for label, mask in sorted(masks, key=lambda pair: (-pair[1].sum(), pair[0])):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from napari_slide2pixel.annotations.read import read_annotations
+from napari_slide2pixel.annotations.read import classes_in, read_with_notes
 from napari_slide2pixel.annotations.regions import Annotations
-from napari_slide2pixel.annotations.truth import class_for
+from napari_slide2pixel.annotations.truth import class_for, class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating import folder
 from napari_slide2pixel.evaluating.experiments import Experiments, Findings, Reference
@@ -16,7 +16,6 @@ from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summari
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY
 from napari_slide2pixel.manifest import (
     Entry,
-    annotated_classes,
     collect_slides,
     doubled_slides,
     healthy_slides,
@@ -44,7 +43,7 @@ from napari_slide2pixel.tables import folded
 from napari_slide2pixel.tissue.mask import RULE
 
 _SETTINGS_FILE = "settings.sha256"
-_EXPERIMENTS = 1  # raise it when they give other rows
+_EXPERIMENTS = 2  # raise it when they give other rows
 
 
 def evaluate(
@@ -104,13 +103,14 @@ def evaluate(
         Workers.at(scheduler, progress) as workers,
     ):
         folders = [folder.slide_folder(out, names[entry.path]) for entry in entries]
-        done, faults = [], {}
+        done, faults, notes = [], {}, list[str]()
         items = list(zip(entries, map(folder.saved_source, folders), strict=True))
         for index, outcome in workers.map(task, items):
             name = names[entries[index].path]
             if isinstance(outcome, Slide2PixelError):
                 faults[name] = str(outcome)
                 continue
+            notes += outcome.notes
             if outcome.was_trained_on:
                 trained_on.append(name)
             if outcome.findings:
@@ -131,6 +131,8 @@ def evaluate(
             model=str(model.folder),
             truth=str(truth) if truth else None,
             lesion_class=chosen,
+            class_note=class_note(model.card.lesion, chosen),
+            annotation_notes=sorted(notes),
             seed=seed,
             sample=sample,
             maps=[*KINDS, STEADY] if steady else list(KINDS),
@@ -153,6 +155,7 @@ class _Outcome:
     was_trained_on: bool
     source: str = ""
     """Empty for a slide that is left out."""
+    notes: Sequence[str] = ()
     findings: Findings | None = None
     """None where the saved ones still hold."""
 
@@ -176,14 +179,16 @@ class _Task:
         slide = entry.open(self.mpp)
         if (known := slide.content_hash in self.trained_on) and not self.include_trained:
             return _Outcome(known)
-        annotations = read_annotations(entry.annotations, slide) if entry.annotations else None
-        outlines = file_digest(entry.annotations) if entry.annotations else None
+        annotations, notes, outlines = Annotations([]), list[str](), None
+        if entry.annotations:
+            annotations, notes = read_with_notes(entry.annotations, slide)
+            outlines = (file_digest(entry.annotations), slide.qupath_origin)
         inputs = (slide.content_hash, slide.mpp, outlines, entry.path in self.healthy, entry.study)
         if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
-            return _Outcome(known, source)
-        reference = self._reference(entry, slide, annotations or Annotations([]), progress)
+            return _Outcome(known, source, notes)
+        reference = self._reference(entry, slide, annotations, progress)
         experiments = Experiments(slide, self.model(), reference, self.seed, progress)
-        return _Outcome(known, source, experiments.run(self.sample, steady=self.steady))
+        return _Outcome(known, source, notes, experiments.run(self.sample, steady=self.steady))
 
     def _reference(
         self, entry: Entry, slide: Slide, annotations: Annotations, progress: Progress
@@ -205,9 +210,9 @@ def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
 def _readable_classes(entries: Sequence[Entry]) -> list[str]:
     """A file that cannot be read is its own slide's fault, later."""
     classes: list[str] = []
-    for entry in entries:
+    for path in filter(None, (entry.annotations for entry in entries)):
         with suppress(Slide2PixelError):
-            classes += annotated_classes([entry])
+            classes += classes_in([path])
     return sorted(set(classes))
 
 
@@ -218,7 +223,10 @@ def _chosen_class(wanted: str | None, lesion: str, classes: list[str]) -> str | 
             f"There is no class {wanted!r}, only: {', '.join(classes) or 'none'}."
         )
     if classes and not found:
-        raise Slide2PixelError(f"Say with --class which marks {lesion}: {', '.join(classes[:20])}.")
+        raise Slide2PixelError(
+            f"No class is named like the lesion. Say with --class which marks {lesion}, if any "
+            f"does: {', '.join(classes[:20])}."
+        )
     return found
 
 

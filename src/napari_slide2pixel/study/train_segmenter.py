@@ -12,10 +12,10 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file, save
 from torch import nn
 
+from napari_slide2pixel.annotations.class_names import means_no_lesion
+from napari_slide2pixel.annotations.read import classes_in
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.manifest import (
-    Entry,
-    annotated_classes,
     doubled_slides,
     held_studies,
     missing_annotations,
@@ -34,7 +34,6 @@ from napari_slide2pixel.segmenting.card import (
     Backbone,
     SegmenterCard,
 )
-from napari_slide2pixel.segmenting.examples import is_healthy
 from napari_slide2pixel.segmenting.fit import fit_unet, measure
 from napari_slide2pixel.segmenting.unet import empty_unet
 from napari_slide2pixel.storage import StrPath, atomic, require_model_place, write_record
@@ -76,7 +75,8 @@ def train_segmenter(
     held, entries = held_studies(listed, hold_out), [entry for entry in listed if entry.annotations]
     if faults := missing_slides(entries) + missing_annotations(entries) + doubled_slides(entries):
         raise Slide2PixelError("\n".join(faults))
-    names = _classes([entry for entry in entries if entry.study not in held], classes)
+    annotated = classes_in(e.annotations for e in entries if e.annotations and e.study not in held)
+    names, class_notes = _classes(annotated, classes)
     backbone, unet = _pretrained(str(encoder), len(names), seed)
 
     with tempfile.TemporaryDirectory(prefix=".tiles-", dir=out.parent) as scratch:
@@ -111,7 +111,7 @@ def train_segmenter(
         epoch=int(np.argmin(losses)) + 1,
         validation_losses=losses,
         test=tested,
-        notes=notes,
+        notes=class_notes + notes,
         left_out=left_out,
         studies=studies_of(training + validation),
         slides=[each.slide for each in training + validation],
@@ -123,18 +123,25 @@ def train_segmenter(
     return card
 
 
-def _classes(entries: Sequence[Entry], wanted: Collection[str]) -> list[str]:
-    found = {folded(name): name for name in annotated_classes(entries) if not is_healthy(name)}
-    if not found:
-        raise Slide2PixelError("No slide to train on has a lesion in its `annotations` file.")
+def _classes(annotated: Sequence[str], wanted: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return the classes to learn, healthy tissue first, and notes."""
+    found = {folded(name): name for name in annotated if folded(name) != HEALTHY}
+    listed = ", ".join(found.values()) or "none"
     if unknown := [name for name in wanted if folded(name) not in found]:
+        raise Slide2PixelError(f"There is no class {unknown[0]!r}, only: {listed}.")
+    lesions = [key for key, name in found.items() if not means_no_lesion(name)]
+    chosen = set(map(folded, wanted or lesions))
+    names = [name for key, name in found.items() if key in chosen]
+    if not names:
         raise Slide2PixelError(
-            f"There is no class {unknown[0]!r}, only {', '.join(found.values())}."
+            "No slide to train on has a lesion in its `annotations` file. Other classes, which "
+            f"--class can choose: {listed}."
         )
-    names = [name for key, name in found.items() if not wanted or key in map(folded, wanted)]
     if len(names) > 32:
         raise Slide2PixelError(f"There are {len(names)} classes. Choose up to 32 with --class.")
-    return [HEALTHY, *names]
+    passed = [name for name in found.values() if name not in names]
+    note = f"By their names these are no lesions: {', '.join(passed)}. To learn one, use --class."
+    return [HEALTHY, *names], [note] if passed and not wanted else []
 
 
 def _pretrained(encoder: str, classes: int, seed: int) -> tuple[Backbone, nn.Module]:
