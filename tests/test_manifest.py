@@ -28,10 +28,11 @@ def read(tmp_path, content):
         CLEAN.replace("\n", "\r\n").encode("cp1252"),
         CLEAN.encode("utf-8-sig"),
         CLEAN.replace("slide,label", " Slide , LABEL").replace("0,S1", "No,s1"),
+        CLEAN.replace("foie ", "foie\N{NO-BREAK SPACE}"),
         CLEAN.replace("sub/", "sub\\"),
         "Liver study, 2026\n\n" + CLEAN.replace("\n", "\n,,,,\n"),
     ],
-    ids=["clean", "semicolons", "utf-16", "cp1252", "bom", "case", "backslash", "title"],
+    ids=["clean", "semicolons", "utf-16", "cp1252", "bom", "case", "nbsp", "backslash", "title"],
 )
 def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, content):
     entries = read(tmp_path, content)
@@ -60,7 +61,7 @@ def test_a_manifest_reads_the_same_however_it_was_saved(tmp_path, content):
         ("slide,label\na.svs,1\nb.svs,2\n", "two grades, or codes.*--positive"),
         ("slide,label,cropped\na.svs,1,partly\n", "'partly' in row 2.*yes or no"),
         ("slide,mpp_x,Pixel size\na.svs,0.5,0.25\n", "different pixel sizes in row 2"),
-        ("slide,Pixel size\na.svs,40x\n", "'40x' in row 2"),
+        ("slide,Pixel size\na.svs,40X\n", "'40X' in row 2"),
         ("slide_id,image\na,b\n", "'slide_id' and 'image'.*could each be the slide"),
         ("slide,label,mpp\na.svs,1,fine\n", "'fine' in row 2"),
     ],
@@ -235,9 +236,11 @@ def test_a_table_from_r_has_row_numbers_and_na(tmp_path, row_numbers):
 @pytest.mark.skipif(os.name == "nt", reason="such a path is absolute there")
 @pytest.mark.parametrize("typed", [r"D:\scans\a.tif", "d:/scans/a", r"\\server\scans\a.tif"])
 def test_a_windows_path_is_shown_as_typed(tmp_path, typed):
-    assert missing_slides(read(tmp_path, f"slide\n{typed}\n")) == [
-        f"{typed} does not exist (row 2 of manifest.csv)."
-    ]
+    (entry,) = read(tmp_path, f"slide\n{typed}\n")
+    assert missing_slides([entry]) == [f"{typed} does not exist (row 2 of manifest.csv)."]
+    with pytest.raises(Slide2PixelError) as refusal:
+        entry.open()
+    assert str(refusal.value).startswith(f"{typed} does not exist")
 
 
 @pytest.mark.parametrize("foot", [",Total,7", ",Grand total (n=2),", "TOTAL:,,7", "Total,2,7"])

@@ -52,6 +52,14 @@ def test_only_the_named_finding_in_the_organ_is_positive(build, tmp_path):
     assert (first.columns["grade"], first.columns["dose"]) == ("severe", "10 mg/kg")
 
 
+def test_a_stray_full_stop_or_an_na_makes_no_slide_healthy(build, tmp_path):
+    (tmp_path / "findings.csv").write_text(
+        FINDINGS.replace("Liver", "Liver.").replace("DEAD", "NA")
+    )
+    build("--finding", "Necrosis")
+    assert labels_of(read_manifest(tmp_path / "out.csv")) == [1, None, 0, None, 0]
+
+
 def test_slides_are_found_in_their_folder(build, tmp_path):
     (tmp_path / "slides" / "4 day").mkdir(parents=True)
     (tmp_path / "slides" / "4 day" / "L2.SVS").touch()

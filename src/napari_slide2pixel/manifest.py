@@ -59,7 +59,7 @@ _MICRONS_IN = {
     "mm|millimet(?:er|re)s?": 1e3,
 }
 _UNIT, _PIXEL = f"(?P<unit>{'|'.join(_MICRONS_IN)})", "(?:px|pix|pixels?)"
-_MPP_CELL = re.compile(rf"(?P<number>.*?) ?(?:{_UNIT}(?: ?(?:/|per) ?{_PIXEL})?|mpp)?")
+_MPP_CELL = re.compile(rf"(?P<number>[\d.,e+-]+) ?(?:{_UNIT}(?: ?(?:/|per) ?{_PIXEL})?|mpp)?")
 _MPP_HEADING = re.compile(  # on a heading's letters, with no spaces
     "(?:scan|scanner|slide|level0|openslide|aperio)?"
     rf"(?:(?P<name>mpp|{_PIXEL}(?:size|width|spacing))|(?P<vague>resolution))?x?"
@@ -84,6 +84,11 @@ class Entry:
 
     def open(self, mpp: float | None = None) -> Slide:
         """The row's pixel size goes before `mpp`, and that before the file's."""
+        if _is_of_windows_only(str(self.path)):
+            raise Slide2PixelError(
+                f"{self.path} does not exist: it is a Windows path. Write the slide's path on this "
+                "computer, or relative to the manifest."
+            )
         mpp = mpp if self.mpp is None else self.mpp
         return open_slide(self.path, mpp=mpp, cropped=self.cropped is not False)
 
@@ -284,12 +289,13 @@ def _mpp(cells: dict[str, str], units: dict[str, str], where: str) -> float | No
     sizes = {}
     for column, unit in units.items():
         text = folded(cells[column])
+        if not text or text in _NOTHING:
+            continue
         found = _MPP_CELL.fullmatch(text)
-        if found and text and text not in _NOTHING:
-            number = parse_mpp(found["number"] or text, where)
-            named = found["unit"] or unit
-            factor = next(by for names, by in _MICRONS_IN.items() if re.fullmatch(names, named))
-            sizes[column] = number and float(f"{number * factor:.15g}")
+        number = parse_mpp(found["number"] if found else cells[column], where)
+        named = (found and found["unit"]) or unit
+        factor = next(by for names, by in _MICRONS_IN.items() if re.fullmatch(names, named))
+        sizes[column] = number and float(f"{number * factor:.15g}")
     if len(set(sizes.values())) > 1:
         raise Slide2PixelError(
             f"The columns {' and '.join(map(repr, sizes))} give different pixel sizes in {where}. "
@@ -308,6 +314,8 @@ class _SlideFinder:
     def find(self, cell: str, where: str) -> Path:
         """Return the slide's path, or the path as it stands if no slide fits."""
         path = _beside(self._manifest, cell)
+        if "\N{NO-BREAK SPACE}" in cell and not os.path.exists(path):  # noqa: PTH110
+            return self.find(cell.replace("\N{NO-BREAK SPACE}", " "), where)  # pasted from a page
         if path.name.lower().endswith(SLIDE_SUFFIXES) or not path.is_absolute():
             return path
         fitting = self._slides_in(path.parent).get(folded(path.name), [])
@@ -338,8 +346,13 @@ def _absolute(path: StrPath) -> Path:
     return path.parent.resolve() / path.name if path.name != ".." else path.resolve()
 
 
+def _is_of_windows_only(path: str) -> bool:
+    """Tell a path on a drive or a network share that leads nowhere on this system."""
+    return os.name != "nt" and bool(_WINDOWS_PATH.match(path))
+
+
 def _beside(manifest: Path, cell: str) -> Path:
     cell = cell.replace("\0", "")
-    if os.name != "nt" and _WINDOWS_PATH.match(cell):
-        return Path(cell)  # it leads nowhere on this system, so messages show it as it was typed
+    if _is_of_windows_only(cell):
+        return Path(cell)  # so that messages show it as it was typed
     return _absolute(manifest.parent / cell.replace("\\", "/"))

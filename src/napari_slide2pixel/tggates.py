@@ -16,7 +16,7 @@ from napari_slide2pixel.tables import Rows, folded, read_table, words
 _ANIMAL = ("EXP_ID", "GROUP_ID", "INDIVIDUAL_ID")
 _CARRIED = ("DOSE", "DOSE_UNIT", "SACRIFICE_PERIOD", "SINGLE_REPEAT_TYPE")
 _GRADES = ("minimal", "slight", "moderate", "severe")
-_NOT_READ = ("", "dead")  # in place of a finding, so the lesion cannot be ruled out
+_NOT_READ = ("", "na", "dead")  # in place of a finding, so the lesion cannot be ruled out
 
 
 @dataclass(frozen=True)
@@ -89,10 +89,11 @@ def _entry(
     names = {words(row["FINDING_TYPE"]) for row in found}
     grades = [r.get("GRADE_TYPE", "") for r in found if words(r["FINDING_TYPE"]) == finding]
     order = {grade: place for place, grade in enumerate(_GRADES)}
+    dose = image.get("DOSE")
     return {
         "label": "1" if grades else "" if names & {*doubtful, *_NOT_READ} else "0",
         "study": image["COMPOUND_NAME"],
-        "dose": f"{image.get('DOSE', '')} {image.get('DOSE_UNIT', '')}".strip(),
+        "dose": f"{dose} {image.get('DOSE_UNIT', '')}".strip() if dose else "",
         "grade": max(grades, key=lambda grade: order.get(folded(grade), -1), default=""),
         "animal": animal,
         "timepoint": image.get("SACRIFICE_PERIOD", ""),
@@ -104,7 +105,7 @@ def _entry(
 
 def _of_organ(path: Path, organ: str, required: list[str], optional: Collection[str]) -> Rows:
     rows = read_table(path, [*_ANIMAL, "ORGAN", *required], optional)
-    kept = {number: row for number, row in rows.items() if folded(row["ORGAN"]) == folded(organ)}
+    kept = {number: row for number, row in rows.items() if words(row["ORGAN"]) == words(organ)}
     if not kept:
         organs = _listed(row["ORGAN"] for row in rows.values())
         raise Slide2PixelError(f"{path} has no organ named {organ!r}. It has: {organs}.")

@@ -28,6 +28,7 @@ def records(*rows):
         ("CONTROL", "low dose", "Mid", "High-dose"),
         ("Control", "Low (3 mg/kg)", "Middle", "High (100 mg/kg)"),
         ("0 (vehicle)", "B (3 ppm)", "A (20 ppm)", "1 000 ppm"),
+        ("0.00E+00 mg/kg", "5.00E-01 mg/kg", "2 mg/kg", "1,0E+02 mg/kg"),
         ("0", ".5", "2.5", "10"),
     ],
 )

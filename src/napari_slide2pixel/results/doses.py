@@ -13,7 +13,9 @@ _WORDS = {
     "high": 3,
 }
 _GRAMS = {"ng": 1e-9, "\u03bcg": 1e-6, "ug": 1e-6, "mcg": 1e-6, "mg": 1e-3, "g": 1.0}
-_AMOUNT = re.compile(r"(?:[^\d(]*\(\s*)?(\d[\d., ]*|[.,]\d+)([^\d()]*)\)?(?:\s*\(\D*\))?")
+_AMOUNT = re.compile(
+    r"(?:[^\d(]*\(\s*)?(\d[\d., ]*(?:e[+-]?\d\d?)?|[.,]\d+)([^\d()]*)\)?(?:\s*\(\D*\))?"
+)
 _THOUSANDS = r"[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
@@ -56,4 +58,5 @@ def _number(text: str, beside: Collection[str]) -> float | None:
         is_decimal = any(mark in other and not re.fullmatch(grouped, other) for other in beside)
         if re.fullmatch(grouped, text) and not is_decimal:
             return float(text.replace(mark, "")) if mark == "," else None
-    return float(text.replace(",", ".")) if re.fullmatch(r"\d*[.,]?\d+", text) else None
+    is_number = re.fullmatch(r"\d*[.,]?\d+(e[+-]?\d+)?", text)
+    return float(text.replace(",", ".")) if is_number else None

@@ -139,7 +139,7 @@ class Cohort:
 
 def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
     """Sort the slides that count into cohorts, within which doses can be compared."""
-    found: dict[tuple[str, ...], list[SlideRecord]] = defaultdict(list)
+    found: dict[tuple[str, str, str, str, str], list[SlideRecord]] = defaultdict(list)
     for record in records:
         study, timepoint = folded(record.cell("study")), folded(record.cell("timepoint"))
         experiment = re.sub(r"^0+(?=\d+$)", "", folded(_experiment(record)))  # as Excel saves it
