@@ -8,13 +8,19 @@ import time
 from pathlib import Path
 
 import napari
+import numpy as np
 from qtpy.QtWidgets import QApplication
 
+from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
+from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.study.saved import SavedStudy
+from napari_slide2pixel.tissue.grid import Coverage
 
 RUN = Run(model="none", model_sha256="", lesion="lesion", caption="", settings={})
+GRID = [Tile(512 * (n % 60), 512 * (n // 60), 512) for n in range(3000)]
+COVERAGE = Coverage(1, False, np.zeros((1, 1), bool), 16)
 
 
 def main() -> None:
@@ -25,9 +31,18 @@ def main() -> None:
             with ResultsFolder.writing(Path(folder), RUN) as results:
                 for n in range(count):
                     row = {"study": f"S{n // 40}", "dose": f"{n % 4} mg/kg"}
-                    results.save(
-                        SlideRecord(name=str(n), path="", status="scored", logit=n % 7, columns=row)
+                    logits = np.random.default_rng(n).normal(-3, 1, len(GRID))
+                    scores = Scores(GRID, logits, np.ones(len(GRID), bool), COVERAGE)
+                    record = SlideRecord(
+                        name=str(n),
+                        path="",
+                        status="scored",
+                        logit=scores.slide_logit,
+                        tiles=len(GRID),
+                        share_above_half=scores.share_above_half,
+                        columns=row,
                     )
+                    results.save(record, scores)
             began = time.monotonic()
             widget.show_study(SavedStudy(folder))
             QApplication.processEvents()

@@ -68,7 +68,7 @@ def test_a_table_that_is_not_understood_is_left_alone(results):
     assert "verdict in row 2" in review.fault
     assert (results / "verdicts.csv").read_text() == typed
     assert verdicts(results) == {"00002": "lesion"}
-    with pytest.raises(s2p.Slide2PixelError, match="row 2"):
+    with pytest.warns(UserWarning, match="row 2"):
         s2p.export_results(results, results / "out")
 
 

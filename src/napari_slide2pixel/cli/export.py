@@ -4,7 +4,7 @@ from typing import Annotated, Literal
 import typer
 
 from napari_slide2pixel.cli.options import Overwrite
-from napari_slide2pixel.cli.terminal import progress_bars, say
+from napari_slide2pixel.cli.terminal import end_with_faults, progress_bars, say
 
 
 def export(
@@ -15,7 +15,8 @@ def export(
     ] = "abs",
     threshold: Annotated[float, typer.Option(min=0, max=1, help="For the masks.")] = 0.9,
     cropped: Annotated[
-        bool, typer.Option(help="Whether QuPath crops the slides to their scanned part.")
+        bool,
+        typer.Option(help="Whether QuPath crops slides with no setting of their own."),
     ] = True,
     overwrite: Overwrite = False,
 ) -> None:
@@ -26,6 +27,7 @@ def export(
     if not (source / RUN_FILE).exists():
         _export_model(source, out, overwrite)
         return
+    faults: dict[str, str] = {}
     with progress_bars() as progress:
         written = export_results(
             source,
@@ -35,8 +37,10 @@ def export(
             cropped=cropped,
             overwrite=overwrite,
             progress=progress,
+            on_fault=faults.__setitem__,
         )
     say(f"{len(written)} files are in {out}. Masks and maps are of the tiles that were explained.")
+    end_with_faults("NOT EXPORTED", faults)
 
 
 def _export_model(source: Path, out: Path, overwrite: bool) -> None:

@@ -34,7 +34,7 @@ def score(
     """Score slides tile by tile, and rank them. After a stop, the same command resumes."""
     from napari_slide2pixel.networks.model import load_model
     from napari_slide2pixel.reports.study import report_study
-    from napari_slide2pixel.results.folder import RANKING_FILE
+    from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
     from napari_slide2pixel.study.score import score_study
 
     loaded = load_model(model, class_name=class_name)
@@ -54,5 +54,5 @@ def score(
         report = report_study(out, leading=leading, progress=progress)
     print_ranking(ranking)
     say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE} and {report}")
-    if ranking["score"].isna().any():
+    if any(record.has_failed for record in ResultsFolder(out).records.values()):
         raise typer.Exit(SOME_SLIDES_FAILED)

@@ -20,17 +20,22 @@ _out = Console(markup=False, highlight=False, emoji=False)
 _err = Console(markup=False, highlight=False, emoji=False, stderr=True)
 
 
+def printable(text: object) -> str:
+    """Return text in which the bytes of a file name that is not UTF-8 are spelled out."""
+    return str(text).encode(errors="backslashreplace").decode()
+
+
 def say(text: str) -> None:
-    _out.print(text, soft_wrap=True)
+    _out.print(printable(text), soft_wrap=True)
 
 
 def tell(text: str) -> None:
     """Print beside the progress, apart from the results."""
-    _err.print(text, soft_wrap=True)
+    _err.print(printable(text), soft_wrap=True)
 
 
 def warn(text: str) -> None:
-    _err.print(text, soft_wrap=True, style="red")
+    _err.print(printable(text), soft_wrap=True, style="red")
 
 
 def end_with_faults(heading: str, faults: Mapping[str, str]) -> None:
@@ -45,7 +50,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     for name in header:
         table.add_column(name, overflow="fold")
     for row in rows:
-        table.add_row(*map(str, row))
+        table.add_row(*map(printable, row))
     _out.print(table)
 
 
@@ -71,12 +76,18 @@ def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
     if unfamiliar := scored.loc[scored["unfamiliar"].eq(True), "slide"].tolist():
         names = ", ".join(unfamiliar[:most_rows]) + ", ..." * (len(unfamiliar) > most_rows)
         warn(f"UNLIKE THE TRAINING SLIDES, so that the score may mean nothing: {names}")
-    for name, message in ranking.loc[ranking["score"].isna(), ["slide", "message"]].to_numpy():
-        warn(f"NOT SCORED: {name}: {message}")
+    groups = {
+        "NOT COUNTED": ~ranking["counted"],
+        "NOT REFRESHED": ranking["refreshed"].eq(False),
+        "NOT SCORED": ranking["score"].isna(),
+    }
+    for heading, rows in groups.items():
+        for name, message in ranking.loc[rows, ["slide", "message"]].to_numpy():
+            warn(f"{heading}: {name}: {message}")
 
 
 @contextmanager
-def progress_bars() -> Iterator[Progress]:
+def progress_bars(*, resumes: bool = True) -> Iterator[Progress]:
     """Show a bar for the slides or folds, and one for the step within. A log gets plain lines."""
     columns = (
         rich.progress.TextColumn("{task.description}"),
@@ -101,5 +112,8 @@ def progress_bars() -> Iterator[Progress]:
         with bars:
             yield report
     except KeyboardInterrupt:
-        tell("Paused. The same command goes on from what was finished.")
+        if resumes:
+            tell("Paused. The same command goes on from what was finished.")
+        else:
+            tell("Stopped. The same command starts again from the beginning.")
         raise

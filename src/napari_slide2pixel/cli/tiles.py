@@ -30,7 +30,7 @@ def tiles(
     size = read_card(model_folder(model)).tile_size_on(opened) if model else TILE_SIZE
     if not overwrite and (table.exists() or preview.exists()):
         raise Slide2PixelError(f"{out} holds tiles. Choose a new folder, or pass --overwrite.")
-    with progress_bars() as progress:
+    with progress_bars(resumes=False) as progress:
         tissue = find_tissue(opened, progress=progress)
     grid = tissue_tiles(opened, tissue, size)
     write_table(table, pd.DataFrame(grid))

@@ -43,6 +43,7 @@ def train(
 ) -> None:
     """Train a model from slide labels, and measure it by cross-validation."""
     from napari_slide2pixel.reports.training import report_training
+    from napari_slide2pixel.storage import REPORT_FILE
     from napari_slide2pixel.study.train import train_model
 
     with progress_bars() as progress:
@@ -61,9 +62,10 @@ def train(
             scheduler=scheduler,
             progress=progress,
             notify=tell,
+            add_files=lambda folder: report_training(folder, out.absolute().name),
         )
     _print_metrics(metrics)
-    say(f"The model ({metrics.final.head} head) is in {out}. See {report_training(out)}")
+    say(f"The model ({metrics.final.head} head) is in {out}. See {out / REPORT_FILE}")
     for message in metrics.left_out:
         warn(f"LEFT OUT: {message}")
     if metrics.left_out:

@@ -37,7 +37,7 @@ def train_segmenter(
     from napari_slide2pixel.reports.page import figure_text
     from napari_slide2pixel.study.train_segmenter import train_segmenter
 
-    with progress_bars() as progress:
+    with progress_bars(resumes=False) as progress:
         card = train_segmenter(
             manifest,
             out,

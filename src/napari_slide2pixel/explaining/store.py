@@ -23,10 +23,14 @@ def save_explanation(folder: Path, explanation: Explanation) -> None:
         )
 
 
+def stored_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.npz"))
+
+
 def load_explanations(folder: Path) -> dict[Tile, Explanation]:
     """A damaged file counts as absent, since it can be computed again."""
     found = {}
-    for path in sorted(folder.glob("[!.]*.npz")):
+    for path in stored_files(folder):
         with (
             suppress(*DAMAGED_ARRAYS),
             path.open("rb") as file,

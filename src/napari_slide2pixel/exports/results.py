@@ -1,16 +1,24 @@
 """All that a results folder holds, for other programs."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
-from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
-from napari_slide2pixel.explaining.store import load_explanations
+from napari_slide2pixel.explaining.store import load_explanations, stored_files
 from napari_slide2pixel.exports.ome_zarr import write_attribution
 from napari_slide2pixel.exports.qupath import mask_regions, tile_regions, write_for_qupath
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
-from napari_slide2pixel.storage import StrPath, require_free
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.storage import StrPath, require_free, resumable
 from napari_slide2pixel.study.saved import SavedStudy
+
+
+def _warn(name: str, fault: str) -> None:
+    warnings.warn(f"Not exported: {name}: {fault}", stacklevel=3)
 
 
 def export_results(
@@ -22,29 +30,83 @@ def export_results(
     cropped: bool = True,
     overwrite: bool = False,
     progress: Progress = no_progress,
+    on_fault: Callable[[str, str], None] = _warn,
 ) -> list[Path]:
-    """Write each slide's tiles, masks and maps, and any verdicts. No slide is needed."""
-    study, out = SavedStudy(results), Path(out)
-    require_free(out, overwrite)
-    written = []
-    if study.review.verdicts.entries or study.review.misread:
-        written += [out / name for name in VERDICT_TABLES]
-        export_verdicts(study.review, study.places, *written)
-    records = [record for record in study.results.ranked() if record.logit is not None]
-    if not records:
-        raise Slide2PixelError(f"No slide in {study.results.path} was scored.")
-    for done, record in enumerate(records):
-        progress(SLIDES_STAGE, done, len(records))
-        if not (record.bounds and record.size and record.mpp):
-            raise Slide2PixelError(f"The record of {record.name} is incomplete. Score it again.")
-        origin = record.bounds[:2] if cropped else (0, 0)
-        scores, dismissed = study.results.scores(record.name), study.review.dismissed(record)
-        regions = {"tiles": tile_regions(scores, study.card, dismissed)}
-        if explained := load_explanations(study.results.explanations(record)).values():
-            regions["masks"] = mask_regions(explained, study.card, kind, threshold)
-            written.append(out / f"{record.name}.attribution.ome.zarr")
-            write_attribution(written[-1], explained, record.size, record.mpp)
-        for what, shapes in regions.items():
-            written.append(out / f"{record.name}.{what}.geojson")
-            write_for_qupath(written[-1], shapes, origin)
+    """Write each slide's tiles, masks and maps, and any verdicts. No slide is needed.
+
+    What cannot be exported is passed to `on_fault` with the reason, and the rest is written.
+    `cropped` is for the slides that have no setting of their own. After a stop, the same call
+    goes on.
+    """
+    study, out, written = SavedStudy(results), Path(out), []
+    records, review = study.results.ranked(), study.review
+    if not review.verdicts.entries and all(record.logit is None for record in records):
+        reasons = [f"{record.name}: {record.remarks}" for record in records[:10]]
+        raise Slide2PixelError(
+            "\n".join([f"No slide in {study.results.path} is scored.", *reasons])
+        )
+    command = ("export", str(study.results.path), kind, threshold, cropped)
+    with resumable(out, command, partial(require_free, out, overwrite)) as finished:
+        if review.misread:
+            on_fault("what was typed", review.misread)
+        if review.verdicts.entries:
+            written += [out / name for name in VERDICT_TABLES]
+            export_verdicts(review, study.places, *written)
+        for done, record in enumerate(records):
+            progress(SLIDES_STAGE, done, len(records))
+            export = _SlideExport(study, record, out, cropped)
+            try:
+                if export.state not in finished or not all(map(Path.exists, export.files)):
+                    export.write(kind, threshold)
+                    finished.tick(export.state)
+                written += export.files
+            except RunError:
+                raise
+            except Slide2PixelError as error:
+                on_fault(record.name, str(error))
     return written
+
+
+class _SlideExport:
+    def __init__(self, study: SavedStudy, record: SlideRecord, out: Path, cropped: bool) -> None:
+        self._study, self._record, self._out = study, record, out
+        own = study.results.is_cropped(record)
+        self._cropped = cropped if own is None else own
+        self._dismissed = study.review.dismissed(record)
+        self._explained = stored_files(study.results.explanations(record))
+        self.state = (
+            record.model_dump(),
+            self._cropped,
+            sorted(self._dismissed),
+            [file.name for file in self._explained],
+        )
+        """All that the files depend on."""
+
+    @property
+    def files(self) -> list[Path]:
+        endings = ["tiles.geojson"]
+        if self._explained:
+            endings += ["masks.geojson", "attribution.ome.zarr"]
+        return list(map(self._file, endings))
+
+    def write(self, kind: str, threshold: float) -> None:
+        study, record = self._study, self._record
+        if record.logit is None:
+            raise Slide2PixelError(f"It has no score. {record.remarks}")
+        if not (record.bounds and record.size and record.mpp):
+            raise Slide2PixelError("Its record is incomplete. Score the slide again.")
+        origin = record.bounds[:2] if self._cropped else (0, 0)
+        tiles = tile_regions(study.results.scores(record.name), study.card, self._dismissed)
+        write_for_qupath(self._file("tiles.geojson"), tiles, origin)
+        if explained := load_explanations(study.results.explanations(record)).values():
+            masks = mask_regions(explained, study.card, kind, threshold)
+            write_for_qupath(self._file("masks.geojson"), masks, origin)
+            maps = self._file("attribution.ome.zarr")
+            write_attribution(maps, explained, record.size, record.mpp)
+        if damaged := len(self._explained) - len(explained):
+            raise Slide2PixelError(
+                f"{damaged} of its explanations are damaged. Explain its tiles again."
+            )
+
+    def _file(self, ending: str) -> Path:
+        return self._out / f"{self._record.name}.{ending}"

@@ -18,8 +18,6 @@ _LABELS = {"lesion": "1", "no lesion": "0"}
 
 
 def export_verdicts(review: Review, places: Places, incidence: Path, manifest: Path) -> None:
-    if review.misread:
-        raise Slide2PixelError(review.misread)
     write_table(incidence, incidence_table(review))
     write_table(manifest, training_manifest(review, places))
 
@@ -39,6 +37,8 @@ def incidence_table(review: Review) -> pd.DataFrame:
             rows.append(
                 {
                     "study": cohort.study,
+                    "experiment": cohort.experiment,
+                    "regimen": cohort.regimen,
                     "sex": cohort.sex,
                     "timepoint": cohort.timepoint,
                     "dose": dose,
@@ -60,6 +60,8 @@ def training_manifest(review: Review, places: Places) -> pd.DataFrame:
     rows = []
     for slide in sorted(review.slides(), key=lambda slide: slide.record.name):
         record, verdict = slide.record, slide.verdict
+        if not (record.path and record.is_counted):
+            continue
         path, label = Path(record.path), _LABELS.get(verdict.verdict, "") if verdict else ""
         if not os.path.exists(path):  # noqa: PTH110, of any system
             with suppress(Slide2PixelError):
@@ -71,6 +73,8 @@ def training_manifest(review: Review, places: Places) -> pd.DataFrame:
             "annotations": str(annotations_beside(path, record) or ""),
             "mpp": repr(record.mpp) if record.mpp else record.cell("mpp"),
         }
+        if (cropped := review.results.is_cropped(record)) is not None:
+            own["cropped"] = "yes" if cropped else "no"
         rows.append(own | {k: v for k, v in record.columns.items() if k.casefold() not in own})
     return pd.DataFrame(rows)
 

@@ -21,7 +21,7 @@ def write_page(path: Path, template: str, **values: object) -> Path:
     )
     pages.filters["figure"] = figure_text
     page = pages.get_template(template).render(version=version("napari-slide2pixel"), **values)
-    write_bytes(path, page.encode())
+    write_bytes(path, page.encode(errors="backslashreplace"))
     return path
 
 

@@ -6,6 +6,7 @@ from matplotlib.figure import Figure
 
 from napari_slide2pixel.annotations.read import read_annotations
 from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.truth import class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.reports.dose_plot import draw_cohort
@@ -31,7 +32,7 @@ def report_study(
     slides = study.review.slides()
     cohorts = [cohort for cohort in cohorts_of(each.record for each in slides) if cohort.logits]
     plotted = sorted(cohorts, key=lambda cohort: cohort.p_value or 1)[:_MOST_PLOTS]
-    leaders = [slide for slide in slides if slide.rank][:leading]
+    leaders = [slide for slide in slides if slide.rank and not slide.record.copy_of][:leading]
     return write_page(
         study.results.path / REPORT_FILE,
         "study.html",
@@ -63,6 +64,9 @@ def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tupl
                 annotations = read_annotations(path, slide)
         except Slide2PixelError as error:
             fault = str(error)
+        lesion = study.card.lesion
+        if note := class_note(lesion, annotations.class_for(lesion)):
+            fault = note
         scores = study.results.scores(record.name)
         figure = explained_slide(slide, study.card, scores, explanations, annotations)
     except Slide2PixelError as error:

@@ -15,7 +15,8 @@ from napari_slide2pixel.storage import REPORT_FILE, read_record
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 
 
-def report_training(model: Path) -> Path:
+def report_training(model: Path, name: str | None = None) -> Path:
+    """Write the report into a model's folder. Its title is `name`, or else the folder's."""
     metrics = read_record(model / METRICS_FILE, TrainingMetrics)
     figure = Figure(figsize=(9, 3.6), layout="constrained")
     losses, roc = figure.subplots(1, 2)
@@ -23,7 +24,7 @@ def report_training(model: Path) -> Path:
     return write_page(
         model / REPORT_FILE,
         "training.html",
-        name=model.absolute().name,
+        name=name or model.absolute().name,
         card=read_card(model),
         metrics=metrics,
         summary=training_summary(metrics),

@@ -14,6 +14,7 @@ from scipy.special import expit
 from napari_slide2pixel.drafts import clear_drafts
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.results.journal import Entry
 from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.storage import (
@@ -138,6 +139,14 @@ class ResultsFolder:
     def names_of(self, content_hash: str | None) -> list[str]:
         """Return the names under which a scan is listed."""
         return sorted(self._names_by_content.get(content_hash or "", ()))
+
+    def names_for(self, entry: Entry) -> list[str]:
+        """Return the slides that a reader's entry is about: by content, or else by name."""
+        if names := self.names_of(entry.content_hash):
+            return names
+        if entry.slide in self.records:
+            return [entry.slide]
+        return [r.name for r in self.records.copy().values() if entry.slide in r.former_names]
 
     def scores(self, name: str) -> Scores:
         """Return a slide's tile scores, after checking that its files agree with each other."""

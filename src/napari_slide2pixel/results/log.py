@@ -1,122 +1,88 @@
-"""A table that readers add to, and in which a spreadsheet can neither block nor lose a row.
+"""What readers enter: a journal, which is the record, and its copy for spreadsheets."""
 
-Each entry is first saved as a file of its own in the journal. The table is the journal together
-with what users have typed into it.
-"""
-
-import uuid
-from collections.abc import Container
-from contextlib import suppress
-from datetime import datetime
+from contextlib import AbstractContextManager, suppress
 from pathlib import Path
-from typing import Generic, TypeVar
+from typing import Generic
 
-import pandas as pd
-from pydantic import BaseModel, Field, ValidationError
-
-from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.storage import (
-    digest,
-    locked,
-    read_record,
-    unguarded,
-    write_record,
-    write_table,
-)
-from napari_slide2pixel.tables import read_table
-
-# A spreadsheet turns 00123 into 123 and rewrites times, so only these count as edits.
-_EDITABLE = ("verdict", "grade", "note", "dismissed")
-
-
-class Entry(BaseModel, frozen=True):
-    slide: str = Field(min_length=1)
-    reader: str = ""
-    note: str = ""
-    time: str = Field(default_factory=lambda: datetime.now().astimezone().isoformat(" ", "seconds"))
-    content_hash: str = ""
-    """Of the scan that the reader saw."""
-    id: str = Field(default_factory=lambda: f"e{uuid.uuid4().hex[:12]}")
-
-
-Kind = TypeVar("Kind", bound=Entry)
+from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.journal import Journal, Kind
+from napari_slide2pixel.results.sheet import Sheet
+from napari_slide2pixel.storage import locked
 
 
 class Log(Generic[Kind]):
-    def __init__(self, path: Path, kind: type[Kind], slides: Container[str]) -> None:
-        self.path, self._kind, self._slides = path, kind, slides
+    """Entries of one kind. A spreadsheet can add to them, but neither block nor lose one."""
+
+    def __init__(self, results: ResultsFolder, file_name: str, kind: type[Kind]) -> None:
+        self.path, self._results = results.path / file_name, results
         self.entries: list[Kind] = []
         """Oldest first."""
-        self.misread = self.behind = ""
-        """Why the table was not understood, and why it lacks the last entries."""
-        self._journal = path.parent / "journal" / path.stem
-        self._files: dict[str, Kind] = {}
-        self._own_cells: dict[str, dict[str, str]] = {}
+        self.misread = ""
+        """Why the sheet, or a file of the journal, could not be used."""
+        self._journal = Journal(results.path / "journal" / self.path.stem, kind)
+        self._sheet, self._is_held = Sheet(self.path, kind, results), False
         self.refresh()
 
-    def refresh(self) -> None:
-        """Read what other readers have added, and what was typed into the table."""
-        for file in self._journal.glob("[!.]*.json"):
-            if file.name not in self._files:
-                with suppress(Slide2PixelError):  # the table has it too
-                    self._files[file.name] = read_record(file, self._kind)
-        # The journal gives the order, so sorting the sheet changes nothing. Typed rows come last.
-        saved = {entry.id: entry for _, entry in sorted(self._files.items())}
-        try:
-            self.entries, self.misread = list((saved | self._read_table(saved)).values()), ""
-        except Slide2PixelError as error:
-            self.entries = list(saved.values())
-            self.misread = f"{error} Until then, what was typed in it does not count."
-
-    def add(self, entry: Kind) -> None:
-        with locked(self._journal / ".lock", f"{self.path} is being saved. Try again.", wait=10):
-            self.refresh()
-            self.entries.append(entry)
-            saved = {each.id for each in self._files.values()}
-            last = max((int(name[:7]) for name in self._files if name[:7].isdigit()), default=0)
-            for number, new in enumerate((e for e in self.entries if e.id not in saved), last + 1):
-                write_record(self._journal / f"{number:07d}-{digest(new.id)[:8]}.json", new)
-            if not self.misread:
-                self._write_table()
-
-    def _write_table(self) -> None:
-        own = [name for name in self._kind.model_fields if name not in Entry.model_fields]
-        first = dict.fromkeys(["slide", *own])
-        rows = [
-            first | each.model_dump() | self._own_cells.get(each.id, {}) for each in self.entries
-        ]
-        try:
-            write_table(self.path, pd.DataFrame(rows, dtype=object))
-            self.behind = ""
-        except Slide2PixelError:
-            self.behind = (
+    @property
+    def behind(self) -> str:
+        """Why the sheet lacks some entries; empty if it has all."""
+        if self._is_held:
+            return (
                 f"{self.path.name} is open in another program. Your entries are saved, and will "
                 "appear in it with the next one."
             )
+        if self._sheet.absent and not self.misread:
+            return (
+                f"{self.path.name} lacks {self._sheet.absent} of the journal's entries. They still "
+                "count, and will come back with the next one."
+            )
+        return ""
 
-    def _read_table(self, saved: dict[str, Kind]) -> dict[str, Kind]:
-        fields, listed = self._kind.model_fields, dict[str, Kind]()
-        rows = read_table(self.path, ["slide"], fields) if self.path.exists() else {}
-        for number, row in rows.items():
-            cells = {name: unguarded(cell) for name, cell in row.items()}
-            if not cells.get("id") or cells["id"] in listed:  # typed, or copied from another row
-                cells["id"] = f"t{digest(cells)[:12]}"
-            typed: dict[str, object] = {"time": ""}
-            typed |= {name: cell for name, cell in cells.items() if cell and name in fields}
-            if before := saved.get(cells["id"]):
-                edits = {name: cells[name] for name in _EDITABLE if name in cells}
-                is_other = cells["slide"].lstrip("0") != before.slide.lstrip("0")
-                if is_other and cells["slide"] in self._slides:
-                    edits |= {"slide": cells["slide"], "content_hash": ""}
-                typed = before.model_dump() | edits
+    def refresh(self) -> None:
+        """Read what other readers have added, and put what was typed on record."""
+        if self._read() or (self.entries and not self.path.exists()):
+            # In a folder that is read-only, what was typed counts without being on record.
+            with suppress(RunError), self._locked():
+                self._read()
+                self._save()
+
+    def add(self, entry: Kind) -> None:
+        if not entry.content_hash and (record := self._results.records.get(entry.slide)):
+            entry = entry.model_copy(update={"content_hash": record.content_hash or ""})
+        with self._locked():
+            self._read()
+            self._journal.append(entry)
+            self._save()
+
+    def _locked(self) -> AbstractContextManager[None]:
+        lock: Path = self._journal.folder / ".lock"
+        return locked(lock, f"{self.path} is being saved. Try again.", wait=10)
+
+    def _read(self) -> bool:
+        """Tell whether the sheet holds anything new."""
+        self._journal.forget_unsaved()
+        self._journal.refresh()
+        has_new, self._is_sheet_sound, self.misread = False, True, ""
+        try:
+            has_new = self._sheet.read_into(self._journal)
+        except Slide2PixelError as error:
+            self._is_sheet_sound = False
+            self.misread = (
+                f"{error} The journal counts, and nothing typed in the file does. Correct the "
+                "file, or delete it to have it written again."
+            )
+        if not self.misread and (lost := self._journal.lost):
+            self.misread = f"{lost[0]} is damaged. Give its entry again, and delete that file."
+        self.entries = self._journal.entries
+        return has_new
+
+    def _save(self) -> None:
+        self._journal.save()
+        self.entries = self._journal.entries
+        if self._is_sheet_sound:
             try:
-                listed[cells["id"]] = self._kind.model_validate(typed)
-            except ValidationError as error:
-                fault = error.errors()[0]
-                raise Slide2PixelError(
-                    f"Correct the {fault['loc'][0]} in row {number} of {self.path}: {fault['msg']}."
-                ) from error
-            self._own_cells[cells["id"]] = {
-                name: cells[name] for name in cells if name not in fields
-            }
-        return listed
+                self._sheet.write(self.entries)
+                self._is_held = False
+            except Slide2PixelError:
+                self._is_held = True

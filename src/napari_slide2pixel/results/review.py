@@ -2,41 +2,61 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import BeforeValidator
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.results.log import Entry, Log
+from napari_slide2pixel.results.journal import Entry
+from napari_slide2pixel.results.log import Log
 from napari_slide2pixel.results.records import SlideRecord, ranked
 from napari_slide2pixel.tables import folded, words
 
 VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
 GRADES = ("minimal", "mild", "moderate", "marked", "severe")
 
-Finding = Literal["lesion", "no lesion", "unsure", ""]
-"""Empty for a note alone."""
+Finding = Literal["lesion", "no lesion", "unsure", "withdrawn", ""]
+"""Empty for a note alone. A verdict is withdrawn by clearing its cell in the spreadsheet."""
 
 
 class Verdict(Entry, frozen=True):
-    verdict: Annotated[Finding, BeforeValidator(words)]
+    STATED: ClassVar = ("verdict", "grade")
+
+    verdict: Annotated[Finding, BeforeValidator(words)] = ""
     grade: Annotated[str, BeforeValidator(folded)] = ""
     blind: bool = False
 
     def __str__(self) -> str:
         return f"{self.verdict}, {self.grade}" if self.grade else self.verdict
 
+    def as_note(self) -> Self:
+        return self.model_copy(update={"verdict": "", "grade": ""})
+
+    def as_change(self) -> Self:
+        return self.model_copy(update={"verdict": self.verdict or "withdrawn"})
+
+    def as_typed(self) -> Self:
+        return self.model_copy(update={"typed": True, "blind": False})
+
 
 class Dismissal(Entry, frozen=True):
+    STATED: ClassVar = ("x", "y", "size", "dismissed")
+
     x: int
     y: int
     size: int
-    dismissed: bool
-    """False takes an earlier one back."""
+    dismissed: Annotated[bool | None, BeforeValidator(lambda cell: None if cell == "" else cell)]
+    """False takes an earlier one back, and None is for a note alone."""
     model_score: float
     new_score: float
+
+    def as_note(self) -> Self:
+        return self.model_copy(update={"dismissed": None})
+
+    def as_change(self) -> Self:
+        return self.model_copy(update={"dismissed": bool(self.dismissed)})
 
 
 @dataclass(frozen=True)
@@ -61,19 +81,19 @@ class ReviewedSlide:
 
     @property
     def note(self) -> str:
-        return "; ".join(filter(None, self.notes.values()))
+        return "; ".join(filter(None, dict.fromkeys(self.notes.values())))
 
 
 class Review:
     def __init__(self, results: ResultsFolder) -> None:
         self.results = results
-        self.verdicts = Log(results.path / VERDICTS_FILE, Verdict, results.records)
-        self.dismissals = Log(results.path / DISMISSALS_FILE, Dismissal, results.records)
+        self.verdicts = Log(results, VERDICTS_FILE, Verdict)
+        self.dismissals = Log(results, DISMISSALS_FILE, Dismissal)
 
     @property
     def misread(self) -> str:
         """What keeps the verdicts from being counted rightly."""
-        strays = {entry.slide for entry in self.verdicts.entries} - self.results.records.keys()
+        strays = {e.slide for e in self._standing_verdicts() if not self.results.names_for(e)}
         stray = f"{VERDICTS_FILE} names slides that are not here, such as {min(strays or [''])!r}."
         return self.verdicts.misread or self.dismissals.misread or (stray if strays else "")
 
@@ -88,14 +108,23 @@ class Review:
     def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
         """Return the slides with their last verdict, of one reader or of any; unscored first."""
         verdicts, notes = dict[str, Verdict](), defaultdict[str, dict[str, str]](dict)
-        for entry in self.verdicts.entries:
-            if reader is None or folded(entry.reader) == folded(reader):
-                notes[entry.slide][folded(entry.reader)] = entry.note
-                if entry.verdict:
-                    verdicts[entry.slide] = entry
         own, dismissed = self.results.records.copy(), self._dismissed()
+        signed = {entry.id: entry for entry in self.verdicts.entries}
+        for entry in self._standing_verdicts():
+            if reader is not None and folded(entry.reader) != folded(reader):
+                continue
+            for name in own.keys() & self.results.names_for(entry):
+                changed = signed.get(entry.replaces)
+                if changed and notes[name].get(folded(changed.reader)) == changed.note:
+                    del notes[name][folded(changed.reader)]
+                notes[name][folded(entry.reader)] = entry.note
+                content, before = own[name].content_hash, verdicts.get(name)
+                is_on_old_scan = entry.content_hash not in ("", content)
+                is_outranked = is_on_old_scan and before and before.content_hash == content
+                if entry.verdict not in ("", "withdrawn") and not is_outranked:
+                    verdicts[name] = entry
         records = ranked(
-            self._without(record, dismissed.get((record.name, record.content_hash)))
+            self._without(record, dismissed.get(record.content_hash or ""))
             for record in own.values()
         )
         slides = []
@@ -107,7 +136,7 @@ class Review:
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:
-        return self._dismissed().get((record.name, record.content_hash), set())
+        return self._dismissed().get(record.content_hash or "", set())
 
     def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
         record, scores = self.results.records[name], self.results.scores(name)
@@ -125,12 +154,26 @@ class Review:
         )
         self.dismissals.add(entry)
 
-    def _dismissed(self) -> dict[tuple[str, str | None], set[Tile]]:
-        """A dismissal holds for one scan: on a new one, the tile may be a lesion."""
-        tiles: dict[tuple[str, str | None], set[Tile]] = defaultdict(set)
+    def _standing_verdicts(self) -> list[Verdict]:
+        """Return the entries but for those whose verdict was changed in the spreadsheet."""
+        entries = self.verdicts.entries
+        changed = {entry.replaces for entry in entries if entry.verdict}
+        # Of several changes to one row, only the last stands.
+        last = {entry.replaces or entry.id: entry.id for entry in entries if entry.verdict}
+        return [
+            entry
+            for entry in entries
+            if entry.id not in changed
+            and not (entry.verdict and entry.replaces and last[entry.replaces] != entry.id)
+        ]
+
+    def _dismissed(self) -> dict[str, set[Tile]]:
+        """Return the dismissed tiles of each scan. On a new scan, the tile may be a lesion."""
+        tiles: dict[str, set[Tile]] = defaultdict(set)
         for entry in self.dismissals.entries:
-            own = tiles[entry.slide, entry.content_hash]
-            (own.add if entry.dismissed else own.discard)(Tile(entry.x, entry.y, entry.size))
+            if entry.content_hash and entry.dismissed is not None:
+                own = tiles[entry.content_hash]
+                (own.add if entry.dismissed else own.discard)(Tile(entry.x, entry.y, entry.size))
         return tiles
 
     def _without(self, record: SlideRecord, tiles: set[Tile] | None) -> SlideRecord:

@@ -21,7 +21,7 @@ from napari_slide2pixel.networks.engine import Features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.storage import atomic, cache_folder, digest
 
-RECIPE = 1  # raise it when reading, resampling or encoding gives other features
+RECIPE = 2  # raise it when reading, resampling or encoding gives other features
 
 
 @dataclass(frozen=True, eq=False)

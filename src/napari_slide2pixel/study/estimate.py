@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -51,10 +52,8 @@ def announce_cost(
     if not isinstance(cost, tuple):
         return
     tiles, seconds = cost
-    needs = {
-        cache_folder(): tiles * _CACHE_BYTES_PER_TILE,
-        out: tiles * _RESULT_BYTES_PER_TILE + len(entries) * _RESULT_BYTES_PER_SLIDE,
-    }
+    results_bytes = tiles * _RESULT_BYTES_PER_TILE + len(entries) * _RESULT_BYTES_PER_SLIDE
+    needs = _by_disk([(cache_folder(), tiles * _CACHE_BYTES_PER_TILE), (out, results_bytes)])
     for folder, need in needs.items():
         if (free := _free(folder)) < need:
             raise RunError(
@@ -105,8 +104,20 @@ def _seconds_per_tile(work: Work, engine: Engine) -> float:
     return (time.monotonic() - began) / (len(tiles) * engine.batch_size)
 
 
+def _by_disk(needs: Sequence[tuple[Path, float]]) -> dict[Path, float]:
+    """Add up the needs of folders that share a disk, under the first of them."""
+    firsts, sums = dict[int, Path](), defaultdict[Path, float](float)
+    for folder, need in needs:
+        sums[firsts.setdefault(_existing(folder).stat().st_dev, folder)] += need
+    return sums
+
+
 def _free(folder: Path) -> int:
-    return shutil.disk_usage(next(each for each in (folder, *folder.parents) if each.exists())).free
+    return shutil.disk_usage(_existing(folder)).free
+
+
+def _existing(folder: Path) -> Path:
+    return next(each for each in (folder, *folder.parents) if each.exists())
 
 
 def _size(count: float) -> str:

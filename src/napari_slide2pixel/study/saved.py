@@ -70,8 +70,11 @@ def explain_study(
     progress: Progress = no_progress,
 ) -> dict[str, str]:
     """Save explanations of each scored slide's top tiles. Return the faults, by slide."""
-    study, faults = SavedStudy(results, model=model, slides=slides), {}
+    study, faults = SavedStudy(results, model=model, slides=slides), dict[str, str]()
     records = [record for record in study.results.ranked() if record.logit is not None]
+    faults |= {
+        r.name: r.remarks for r in study.results.ranked() if r.logit is None and r.has_failed
+    }
     for done, record in enumerate(records):
         progress(SLIDES_STAGE, done, len(records))
         try:

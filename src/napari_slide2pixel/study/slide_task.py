@@ -1,12 +1,15 @@
 """Scoring one slide of a study. It writes nothing but the cache, so it can run on any worker."""
 
 import io
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 from PIL import Image
 
 from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.manifest import Entry
 from napari_slide2pixel.networks.engine import Engine
 from napari_slide2pixel.networks.model import Model
@@ -15,6 +18,7 @@ from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import UNFAMILIAR, Scores
 from napari_slide2pixel.scoring.score import rough_engine, score_slide
 from napari_slide2pixel.scoring.screening import FEWEST_TILES
+from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.study.estimate import Work
 from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.grid import tissue_tiles
@@ -25,15 +29,31 @@ Outcome = tuple[SlideRecord, Scores | None, bytes | None]
 """With no scores where the saved ones still hold."""
 
 
-def unscored(entry: Entry, name: str, message: str) -> SlideRecord:
-    annotations = str(entry.annotations) if entry.annotations else None
-    return SlideRecord(
-        name=name,
-        path=str(entry.path),
-        message=message,
-        annotations=annotations,
-        columns=entry.columns,
-    )
+def failed(saved: SlideRecord, reason: str, scan: Mapping[str, object]) -> SlideRecord:
+    """Return a slide's record after a failed attempt. Its score stays unless the file has changed.
+
+    `scan` holds what could be learned of the file as it is now.
+    """
+    known = saved.model_dump()
+    sign = "content_hash" if "content_hash" in scan else "file_bytes"
+    has_changed = known[sign] is not None and scan.get(sign) not in (None, known[sign])
+    if saved.logit is not None and not has_changed:
+        return saved.model_copy(update={"not_refreshed": reason})
+    record = saved.unscored(reason)
+    if has_changed:
+        record = record.model_copy(update={"content_hash": None, "size": None})
+    return record.model_copy(update=scan)
+
+
+def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
+    """Return the fields of a record by which its scan is known, as far as they can be read."""
+    scan: dict[str, object] = {}
+    with suppress(OSError, Slide2PixelError):
+        if path.is_file():
+            scan["file_bytes"] = path.stat().st_size
+        slide = slide or open_slide(path)
+        scan |= {"content_hash": slide.content_hash, "size": (slide.width, slide.height)}
+    return scan
 
 
 @dataclass(frozen=True)
@@ -45,16 +65,24 @@ class SlideTask:
     settings_hash: str
 
     def __call__(self, item: tuple[Entry, SlideRecord], progress: Progress) -> Outcome:
-        entry, saved = item
-        slide, listed = entry.open(self.mpp), unscored(entry, saved.name, "")
+        (entry, saved), slide = item, None
+        try:
+            slide = entry.open(self.mpp)
+            return self._score(slide, saved, progress)
+        except RunError:
+            raise
+        except (Slide2PixelError, OSError) as error:  # a network drive can drop out at any read
+            return failed(saved, str(error), _identity(entry.path, slide)), None, None
+
+    def _score(self, slide: Slide, saved: SlideRecord, progress: Progress) -> Outcome:
         source = {
             "mpp": slide.require_mpp(),
             "content_hash": slide.content_hash,
             "settings_hash": self.settings_hash,
         }
+        scan = _identity(slide.path, slide) | {"not_refreshed": ""}
         if saved.model_dump(include=set(source)) == source:
-            row = listed.model_dump(include={"path", "annotations", "columns"})
-            return saved.model_copy(update=row), None, None
+            return saved.model_copy(update=scan), None, None
 
         model = self.model()
         scores = score_slide(slide, model, exact=self.exact, region=self.region, progress=progress)
@@ -70,12 +98,11 @@ class SlideTask:
             "scored_share": scores.coverage.share,
             "share_above_half": scores.share_above_half,
             "strangeness": scores.strangeness,
-            "size": (slide.width, slide.height),
             "bounds": slide.bounds,
         }
         thumbnail = io.BytesIO()
         Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)
-        return listed.model_copy(update=source | figures), scores, thumbnail.getvalue()
+        return saved.model_copy(update=source | scan | figures), scores, thumbnail.getvalue()
 
     def plan(self, entry: Entry, progress: Progress) -> Work:
         slide, model = entry.open(self.mpp), self.model()

@@ -1,8 +1,10 @@
 """Training a model from a manifest's slide labels."""
 
 import hashlib
+import shutil
 import statistics
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
+from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
@@ -25,6 +27,8 @@ from napari_slide2pixel.storage import (
     REPORT_FILE,
     StrPath,
     atomic,
+    cache_folder,
+    digest,
     require_model_place,
     write_record,
     write_table,
@@ -69,8 +73,13 @@ def train_model(
     scheduler: str | None = None,
     progress: Progress = no_progress,
     notify: Notify = no_notice,
+    add_files: Callable[[Path], object] = lambda folder: None,
 ) -> TrainingMetrics:
-    """Cross-validate, train the final model, save it in `out`, and return the figures."""
+    """Cross-validate, train the final model, save it in `out`, and return the figures.
+
+    After a stop, the same call goes on from the tiles and folds that were finished. `add_files` is
+    given the model's folder just before that takes its place, to add a report.
+    """
     out = Path(out).absolute()
     require_head_choice(head)
     require_model_place(out, _MODEL_FILES, overwrite)
@@ -84,7 +93,13 @@ def train_model(
     studies = [slide.study for slide in data.slides]
     split = split_slides(data.bags.labels, studies, data.animals, seed)
 
-    folds, tested, validated = cross_validate(data.bags, studies, split, seed, head, progress)
+    inputs = digest(
+        data.key, [part.tolist() for part in split.parts], seed, head, version("napari-slide2pixel")
+    )
+    finished = cache_folder() / "folds" / inputs[:40]
+    folds, tested, validated = cross_validate(
+        data.bags, studies, split, seed, head, finished, progress
+    )
     labels, logits = data.bags.labels[tested.index], tested["logit"].to_numpy()
     aucs = [fold.auc for fold in folds]
     if not ranks_above_chance(labels, logits):
@@ -98,7 +113,7 @@ def train_model(
     validation = validation[~validation.index.duplicated()]
     familiar = FamiliarTiles.of(data.bags.items, split.parts, progress)
 
-    notes = split.notes + data.copies()
+    notes = split.notes + data.notes
     if unlabelled := sum(not entry.columns["label"] for entry in entries):
         notes.append(f"{unlabelled} slides have no label and took no part.")
     metrics = TrainingMetrics(
@@ -147,4 +162,6 @@ def train_model(
         write_record(draft / METRICS_FILE, metrics)
         columns = ["slide", "study", "fold", "label", "score", "logit"]
         write_table(draft / PREDICTIONS_FILE, predictions[columns])
+        add_files(draft)
+    shutil.rmtree(finished, ignore_errors=True)
     return metrics

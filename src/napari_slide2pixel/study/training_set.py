@@ -1,6 +1,7 @@
 """From a manifest to labelled bags of cached features."""
 
 import statistics
+import zlib
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -26,7 +27,7 @@ from napari_slide2pixel.results.names import unique_names
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
-from napari_slide2pixel.storage import cache_folder
+from napari_slide2pixel.storage import cache_folder, digest
 from napari_slide2pixel.study.estimate import Work, announce_cost
 from napari_slide2pixel.study.workers import Workers
 from napari_slide2pixel.tables import folded
@@ -46,15 +47,9 @@ class TrainingSet:
     mpp: float
     left_out: list[str]
     calibration_tiles: list[Pixels]
-
-    def copies(self) -> list[str]:
-        """Return a note if files of the same content could reach both training and test."""
-        names = defaultdict(list)
-        for slide in self.slides:
-            names[slide.content_hash].append(slide.name)
-        same = [" = ".join(group) for group in names.values() if len(group) > 1]
-        note = f"{len(same)} slides have copies, which can flatter the figures: "
-        return [note + ", ".join(same[:5])] if same else []
+    notes: list[str]
+    key: str
+    """Changes whenever any tile, feature, label or study does."""
 
 
 def select_labelled(
@@ -137,23 +132,38 @@ def build_training_set(
 
     names = unique_names((entry.path for entry in entries), {})
     items, slides, animals, sample = [], [], [], []
+    labels_of_scan, first_name, copies = defaultdict(set), dict[str, str](), []
+    for index, (_, label) in enumerate(readable):
+        if isinstance(outcome := outcomes[index], tuple):
+            labels_of_scan[outcome[1]].add(label)
     for index, (entry, label) in enumerate(readable):
         if isinstance(outcome := outcomes[index], Slide2PixelError):
             left_out.append(str(outcome))
             continue
         features, content, tiles = outcome
+        name = names[entry.path]
+        if len(labels_of_scan[content]) > 1:
+            left_out.append(f"{entry.path} is the same scan as a slide with the other label.")
+            continue
+        if first_name.setdefault(content, name) != name:
+            copies.append(f"{name} = {first_name[content]}")
+            continue
         items.append(features)
         sample += tiles
         animals.append(folded(entry.columns.get("animal", "")))
-        name = names[entry.path]
         slides.append(
             TrainingSlide(name=name, study=entry.study, label=label, content_hash=content)
         )
     labels = [slide.label for slide in slides]
     _require_enough(labels, left_out)
-    return TrainingSet(
-        Bags(items, np.array(labels, np.int64)), slides, animals, model_mpp, left_out, sample
+    note = f"{len(copies)} slides are copies of others, and took no part: {', '.join(copies[:5])}."
+    bags = Bags(items, np.array(labels, np.int64))
+    key = digest(
+        [(each.folder.name, zlib.crc32(each.corners.tobytes())) for each in items],
+        [slide.model_dump() for slide in slides],
     )
+    notes = [note] if copies else []
+    return TrainingSet(bags, slides, animals, model_mpp, left_out, sample, notes, key)
 
 
 def _require_enough(labels: list[int], left_out: list[str]) -> None:
