@@ -28,19 +28,26 @@ def write_tiff(path, pixels, description, **options):
     return path
 
 
-def write_scn(path, pixels):
-    x, y = (500 * each for each in ORIGIN)
+def write_scn(path, pixels, corners=(ORIGIN,)):
+    """Write the pixels as a scene at each corner."""
+    images = "".join(_scn_image(500 * x, 500 * y) for x, y in corners)
+    if len(corners) > 1:  # then OpenSlide wants a macro image, which spans the glass
+        images += _scn_image(0, 0, 1_000_000, 500_000)
     description = f"""<?xml version="1.0"?>
     <scn xmlns="http://www.leica-microsystems.com/scn/2010/10/01">
-    <collection sizeX="1000000" sizeY="500000"><barcode>YQ==</barcode><image>
+    <collection sizeX="1000000" sizeY="500000"><barcode>YQ==</barcode>{images}</collection></scn>"""
+    return write_tiff(path, pixels, description, resolution=(2e4, 2e4), resolutionunit=3)
+
+
+def _scn_image(x, y, width=500 * SIDE, height=500 * SIDE):
+    return f"""<image>
     <creationDate>2026</creationDate><device model="m" version="1"/>
     <pixels><dimension sizeX="{SIDE}" sizeY="{SIDE}" r="0" ifd="0"/></pixels>
-    <view sizeX="{500 * SIDE}" sizeY="{500 * SIDE}" offsetX="{x}" offsetY="{y}"/>
+    <view sizeX="{width}" sizeY="{height}" offsetX="{x}" offsetY="{y}"/>
     <scanSettings><objectiveSettings><objective>20</objective></objectiveSettings>
     <illuminationSettings><numericalAperture>0.4</numericalAperture>
     <illuminationSource>brightfield</illuminationSource>
-    </illuminationSettings></scanSettings></image></collection></scn>"""
-    return write_tiff(path, pixels, description, resolution=(2e4, 2e4), resolutionunit=3)
+    </illuminationSettings></scanSettings></image>"""
 
 
 def write_bif(path, pixels):

@@ -89,6 +89,8 @@ def test_links_are_followed_and_each_file_is_listed_once(tmp_path):
     for link, target in links.items():
         (tmp_path / link).symlink_to(target)
     assert listed(tmp_path / "study") == ["batch/b.tif", "own/a.tif"]
+    (tmp_path / "archive").rename(tmp_path / "offline")
+    assert listed(tmp_path / "study") == ["batch", "own/a.tif"]
 
 
 def test_only_our_own_output_is_skipped(tmp_path):

@@ -55,6 +55,19 @@ def test_a_second_scene_in_a_dicom_series_is_no_level(tmp_path, side):
     assert "holds 2 images" in slide.unscorable
 
 
+def test_a_second_scene_in_an_svs_file_is_no_level(tmp_path):
+    path = making.write_svs(tmp_path / "a.svs", FIRST)
+    size = {"resolution": (2e4, 2e4), "resolutionunit": 3}
+    tifffile.imwrite(path, SECOND[:, :200], append="force", metadata=None, **size, **TILED)
+    assert "holds 2 images" in s2p.open_slide(path).unscorable
+
+
+def test_leica_scenes_lie_on_one_canvas(tmp_path):
+    slide = s2p.open_slide(scanners.write_scn(tmp_path / "a.scn", SECOND, [(0, 0), (1024, 256)]))
+    assert (slide.unscorable, slide.bounds) == (None, (0, 0, 1536, 768))
+    assert np.array_equal(slide.read(1024, 256, 512, 512), SECOND)
+
+
 def test_zeiss_scenes_lie_on_one_canvas_unless_one_hides_another(tmp_path):
     slide = s2p.open_slide(scanners.write_czi(tmp_path / "a.czi", SECOND, [(0, 0), (1024, 600)]))
     assert slide.unscorable is None

@@ -68,6 +68,12 @@ def test_a_copy_that_stopped_between_two_segments_is_not_scored(tmp_path, layout
         assert_refused(path)
 
 
+def test_white_glass_is_not_taken_for_transparent_fill(tmp_path):
+    path = written(tmp_path, "alpha", np.where(ON_GLASS == 243, 255, ON_GLASS))
+    zero_from(path, path.stat().st_size // 3)
+    assert_refused(path)
+
+
 def test_a_half_copied_dicom_file_is_not_scored(tmp_path):
     path = scanners.write_dicom(tmp_path / "a.dcm", LIVER[:512, :512])
     zero_from(path, path.stat().st_size * 2 // 3)

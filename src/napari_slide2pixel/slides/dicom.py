@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 
@@ -32,6 +33,14 @@ def _size(path: Path) -> int:
 
 
 def _series_id(path: Path) -> str | None:
+    try:
+        return _stated_series_id(path, path.stat().st_ctime_ns, path.stat().st_mtime_ns)
+    except OSError:
+        return None
+
+
+@lru_cache(maxsize=2**15)  # or each slide would read the whole folder's headers again
+def _stated_series_id(path: Path, *version: int) -> str | None:
     import pydicom
 
     try:

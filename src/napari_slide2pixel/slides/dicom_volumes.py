@@ -28,8 +28,8 @@ class Volume:
 def volumes_of(path: Path) -> list[Volume]:
     volumes = []
     for part in series_files(path):
-        # OpenSlide passes over a file that it cannot use, too.
-        with suppress(AttributeError, LookupError, TypeError, ValueError), part.open("rb") as file:
+        # OpenSlide passes over a file that it cannot use, too. pydicom raises many kinds.
+        with suppress(Exception), part.open("rb") as file:
             if volume := _volume(file):
                 volumes.append(volume)
     return volumes

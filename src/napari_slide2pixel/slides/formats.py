@@ -3,6 +3,7 @@
 import os
 from collections import deque
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from napari_slide2pixel.slides import suffixes
@@ -48,7 +49,7 @@ def slides_under(folder: Path) -> list[Path]:
             dicom.append(path)
         elif suffix in suffixes.PICTURE:
             pictures.append(path)
-        elif suffix:
+        elif suffix or _is_offline_folder(path):
             scans.append(path)
     scans += [series[0] for series in by_series(dicom)]
     if not (dicom or any(map(_can_be_read, scans))):
@@ -60,6 +61,14 @@ def slides_under(folder: Path) -> list[Path]:
         if parts.isdisjoint((scan, *scan.parents)):
             slides.setdefault(os.path.realpath(scan), scan)
     return sorted(slides.values())
+
+
+def _is_offline_folder(path: Path) -> bool:
+    """Tell a link that leads nowhere, as one to a drive that is not connected."""
+    with suppress(OSError):
+        if has_no_suffix(path) and path.is_symlink():
+            return not os.path.lexists(os.path.realpath(path))
+    return False
 
 
 def _can_be_read(scan: Path) -> bool:

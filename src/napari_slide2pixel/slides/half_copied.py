@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from napari_slide2pixel.geometry import Box, Mask, ceil_div
-from napari_slide2pixel.slides.level import WHITE, StoredLevel
+from napari_slide2pixel.geometry import Box, Mask, Pixels, ceil_div
+from napari_slide2pixel.slides.level import Level, StoredLevel
 from napari_slide2pixel.slides.tiff_level import TiffLevel
 
 _FEW = 16  # so many zero bytes, black pixels or black rows can end a sound file
@@ -37,7 +37,7 @@ def ends_in_lost_pixels(level: TiffLevel) -> bool:
         zeros += len(pixels) - end
         # In a planar file the last colour is lost first, and the others stay.
         rest = pixels[end:, :3]
-        discoloured += np.count_nonzero(np.ptp(rest, axis=-1))
+        discoloured += int(np.count_nonzero(np.ptp(rest, axis=-1)))
         if discoloured > _FEW:
             return True
         if end:
@@ -90,9 +90,21 @@ def _is_cut_at(level: TiffLevel, block: Box, x: int, y: int) -> bool:
     )
 
 
+class _Opacity(Level):
+    """A level's alpha as grey, since what is transparent is otherwise read as white."""
+
+    def __init__(self, level: TiffLevel) -> None:
+        super().__init__(level.width, level.height, level.block_width, level.block_height)
+        self._level = level
+
+    def decode(self, column: int, row: int) -> Pixels:
+        if not self._level.is_stored(column, row):
+            return np.zeros((self.block_height, self.block_width, 3), np.uint8)
+        return (self._level.checked_samples(column, row)[..., [-1] * 3] > 0).astype(np.uint8)
+
+
 def _blank(level: TiffLevel, box: Box) -> Mask:
-    """Zeros are read as black or, being transparent, as white."""
-    return np.asarray((level.read(*box) == (WHITE if level.alpha else 0)).all(axis=-1))
+    return np.asarray(~(_Opacity(level) if level.alpha else level).read(*box).any(axis=-1))
 
 
 def _stops_in_mid_row(blank: Mask) -> bool:
@@ -116,4 +128,4 @@ def _has_fill_above(level: TiffLevel, y: int) -> bool:
 
 def _is_stained(level: TiffLevel, line: Box) -> bool:
     red, green, blue = level.read(*line)[0].astype(int).T
-    return np.count_nonzero(np.maximum(red, blue) - green > 24) > _FEW
+    return bool(np.count_nonzero(np.maximum(red, blue) - green > 24) > _FEW)

@@ -16,11 +16,16 @@ _WIDEST_PATCH = 1024  # in the finer level's pixels
 _LARGEST_FACTOR = 128
 
 
+def has_same_shape(finer: Level, smaller: Level) -> bool:
+    across, down = finer.width / smaller.width, finer.height / smaller.height
+    return math.isclose(across, down, rel_tol=0.01 + 1 / min(smaller.width, smaller.height))
+
+
 def shows_the_same(finer: Level, smaller: Level, tile: Size | None = None) -> bool:
     """Compare patches of the two, at each downsample that their sizes allow."""
     across, down = finer.width / smaller.width, finer.height / smaller.height
     factors = [(float(each), float(each)) for each in padded_downsamples(finer, smaller, tile)]
-    if math.isclose(across, down, rel_tol=0.01 + 1 / min(smaller.width, smaller.height)):
+    if has_same_shape(finer, smaller):
         factors.insert(0, (across, down))
     return any(_agree(finer, smaller, *pair) for pair in factors if pair[0] <= _LARGEST_FACTOR)
 

@@ -17,7 +17,7 @@ from napari_slide2pixel.slides.level import BLOCK, StoredLevel, linked
 from napari_slide2pixel.slides.ome_xml import ome_images
 from napari_slide2pixel.slides.padding import unpadded
 from napari_slide2pixel.slides.pixel_size import in_microns
-from napari_slide2pixel.slides.scan import Scan, names_no_scan, several_scans_fault
+from napari_slide2pixel.slides.scan import Scan, label_fault, names_no_scan, several_scans_fault
 
 
 class ZarrLevel(StoredLevel):
@@ -120,15 +120,13 @@ def _scan(path: Path) -> Scan:
     count = 1 + sum(scan.arrays[0].path not in own_levels for scan in scans)
     count *= math.prod(size for axis, size in sizes.items() if axis not in ("c", "z", "y", "x"))
     fault = several_scans_fault(count) or channel_fault(sizes.get("c", 1) - alpha)
-    if not scans and re.search("label|macro", main.name, re.IGNORECASE):
-        fault = f"holds no scan, only a picture named {main.name!r}"
     finest = path / arrays[0].path
     return Scan(
         "OME-Zarr",
         linked(unpadded(levels, [math.prod(each) for each in scales]), arrays[0].dtype, order),
         mpp,
         lambda: sorted(file for file in finest.rglob("*") if file.is_file()),
-        fault,
+        label_fault(main.name) or fault,
     )
 
 

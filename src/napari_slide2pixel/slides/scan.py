@@ -45,6 +45,13 @@ def names_no_scan(name: str) -> bool:
     return _NOT_A_SCAN.fullmatch(name.strip()) is not None
 
 
+def label_fault(name: str) -> str | None:
+    """Return the fault of a file whose best image, which has this name, is a label or macro."""
+    if names_no_scan(name) and re.search("label|macro", name, re.IGNORECASE):
+        return f"holds no scan, only a picture named {name!r}"
+    return None
+
+
 def several_scans_fault(count: int) -> str | None:
     """Scoring one of them would let a lesion on another pass unseen."""
     if count <= 1:

@@ -14,11 +14,11 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.colour import channel_fault, rgb_order
 from napari_slide2pixel.slides.half_copied import ends_in_lost_pixels
 from napari_slide2pixel.slides.level import linked
-from napari_slide2pixel.slides.likeness import shows_the_same
+from napari_slide2pixel.slides.likeness import has_same_shape, shows_the_same
 from napari_slide2pixel.slides.ome_xml import channel_order, ome_images, physical_size
 from napari_slide2pixel.slides.padding import unpadded
 from napari_slide2pixel.slides.pixel_size import if_believable, if_square, in_microns
-from napari_slide2pixel.slides.scan import Scan, names_no_scan, several_scans_fault
+from napari_slide2pixel.slides.scan import Scan, label_fault, names_no_scan, several_scans_fault
 from napari_slide2pixel.slides.tiff_level import JPEG_2000, Page, TiffLevel, truncated
 
 Series = tifffile.TiffPageSeries
@@ -51,7 +51,7 @@ def open_tiff(path: Path) -> Scan:
 
 def _scan(path: Path, tiff: tifffile.TiffFile) -> Scan:
     images = [series for series in tiff.series if not names_no_scan(series.name)]
-    main = max(images, key=_area)
+    main = max(images or tiff.series, key=_area)
     page = main.keyframe
     if page.dtype is None or not _is_rgb_or_grey(page):
         raise Slide2PixelError(f"{path} holds neither RGB nor grey pixels. Save it as RGB.")
@@ -64,7 +64,7 @@ def _scan(path: Path, tiff: tifffile.TiffFile) -> Scan:
     scans = 1 + sum(_is_another_scan(path, tiff, other, main, levels) for other in others)
     scans *= math.prod(size for axis, size in planes.items() if axis not in "ZCYXS")
     channels = max(planes.get("C", 1), levels[0].channels)
-    unscorable = several_scans_fault(scans) or channel_fault(channels)
+    unscorable = label_fault(main.name) or several_scans_fault(scans) or channel_fault(channels)
     if pixels is None:
         order = rgb_order((tiff.imagej_metadata or {}).get("Labels", ()), ())
     else:
@@ -103,7 +103,8 @@ def _levels(
     spacings, strangers = [], []
     for series in main.levels:
         page, level = series.keyframe, TiffLevel(path, _channel_pages(series, pixels))
-        is_declared = page.is_reduced or page.is_subifd or main.kind in _MAKERS_KINDS
+        is_makers = main.kind in _MAKERS_KINDS and levels and has_same_shape(levels[0], level)
+        is_declared = page.is_reduced or page.is_subifd or is_makers
         if not levels or is_declared or shows_the_same(levels[-1], level):
             levels.append(level)
             spacings.append(1 / page.resolution[0] if page.resolution[0] else None)

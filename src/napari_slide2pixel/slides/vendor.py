@@ -169,7 +169,7 @@ def _dicom_levels(path: Path, levels: list[VendorLevel]) -> tuple[list[VendorLev
 
 def _hidden_scenes(stated: Mapping[str, str], canvas: VendorLevel) -> int:
     """Count the Zeiss scenes that OpenSlide draws over another, or past the canvas's edge."""
-    scenes = []
+    scenes: list[Box] = []
     while f"openslide.region[{len(scenes)}].x" in stated:
         prefix = f"openslide.region[{len(scenes)}]."
         scenes.append(Box(*(int(stated[prefix + name]) for name in Box._fields)))
