@@ -80,13 +80,12 @@ def test_a_table_saved_again_in_western_excel_keeps_its_micro_sign(build, tmp_pa
     assert {entry.columns["dose"] for entry in read_manifest(tmp_path / "out.csv")} == {"10 µg/kg"}
 
 
-def test_a_greek_letter_in_shift_jis_changes_no_label_and_is_shown(build, tmp_path):
+def test_a_greek_letter_in_shift_jis_is_read(build, tmp_path):
     write_images(tmp_path / "images.csv", [(40, 1, n) for n in range(1, 6)], "cp932")
-    printed = build("--finding", "Necrosis")[1]
+    build("--finding", "Necrosis")
     entries = read_manifest(tmp_path / "out.csv")
     assert labels_of(entries) == [1, None, 0, None, 0]
-    (study,) = {entry.study for entry in entries}
-    assert study in printed
+    assert {entry.study for entry in entries} == {"TNF\N{GREEK SMALL LETTER ALPHA}"}
 
 
 def test_two_experiments_of_a_compound_are_one_study_and_two_cohorts(build, tmp_path):

@@ -8,12 +8,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from napari_slide2pixel.annotations.read import read_regions
-from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, is_zarr, slide_name, slides_under
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
+from napari_slide2pixel.slides.suffixes import known_suffix
 from napari_slide2pixel.storage import StrPath, unguarded
 from napari_slide2pixel.tables import TABLE_SUFFIXES, folded, read_table, words
 
@@ -183,15 +182,6 @@ def held_studies(entries: Sequence[Entry], hold_out: str | Collection[str]) -> s
     return {studies[folded(name)] for name in names}
 
 
-def annotated_classes(entries: Sequence[Entry]) -> list[str]:
-    """Return the classes in all the annotation files, each in its first spelling."""
-    names: dict[str, str] = {}
-    for path in filter(None, (entry.annotations for entry in entries)):
-        for name in Annotations(read_regions(path)[0]).classes:
-            names.setdefault(folded(name), name)
-    return sorted(names.values())
-
-
 def healthy_slides(entries: Sequence[Entry], positive: str | None) -> set[Path]:
     """Return those labelled as free of the lesion, by `positive` or else by the usual words."""
     for meaning in (positive, None):
@@ -316,7 +306,7 @@ class _SlideFinder:
         path = _beside(self._manifest, cell)
         if "\N{NO-BREAK SPACE}" in cell and not os.path.exists(path):  # noqa: PTH110
             return self.find(cell.replace("\N{NO-BREAK SPACE}", " "), where)  # pasted from a page
-        if path.name.lower().endswith(SLIDE_SUFFIXES) or not path.is_absolute():
+        if known_suffix(path) or not path.is_absolute():
             return path
         fitting = self._slides_in(path.parent).get(folded(path.name), [])
         # A folder of the same name is not the slide: MRXS keeps its data in one.
@@ -335,7 +325,7 @@ class _SlideFinder:
             slides = self._folders[folder] = defaultdict(list)
             with suppress(OSError):  # its slides are reported as missing
                 for path in sorted(folder.iterdir()):
-                    if path.name.lower().endswith(SLIDE_SUFFIXES):
+                    if known_suffix(path):
                         for name in {folded(slide_name(path)), folded(path.stem)}:
                             slides[name].append(path)
         return self._folders[folder]

@@ -51,7 +51,8 @@ contributions:
          "*.dcm", "*.dicom", "*.zarr", "*.png", "*.jpg", "*.jpeg"]
       accepts_directories: true
     - command: napari-slide2pixel.read_annotations
-      filename_patterns: ["*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.ndpa"]
+      filename_patterns: ["*.geojson", "*.json", "*.geojson.gz", "*.json.gz", "*.xml", "*.ndpa",
+        "*.annotations"]
       accepts_directories: false
   writers:
     - command: napari-slide2pixel.write_annotations

@@ -32,3 +32,8 @@ def test_outlines_with_no_name_or_hash_yet_get_them_later(tmp_path):
     store.claim("R")
     assert {*listed(tmp_path)["R"]} == {(SQUARE, "Fat"), (RING, "Necrosis")}
     assert list(listed(tmp_path)) == ["R"]
+
+    store.save("hash", Label(reader="Other"), [Region(RING, "Fat")])
+    for _ in range(2):
+        Drawings(tmp_path / "results").take_in(store, "hash", "R")
+    assert listed(tmp_path / "results") == {"R": listed(tmp_path)["R"]}

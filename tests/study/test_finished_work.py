@@ -255,3 +255,11 @@ def test_export_follows_each_slides_cropping(desk, tmp_path):
     s2p.export_results(desk.out, tmp_path / "out")
     tiles = (s2p.read_annotations(tmp_path / f"out/{name}.tiles.geojson") for name in "abc")
     assert [each.regions[0].geometry.bounds[0] for each in tiles] == [-10, 0, -10]
+
+
+def test_an_offline_slide_listed_with_no_extension_keeps_its_score(desk):
+    manifest = desk.manifest(DOSES)
+    manifest.write_text(manifest.read_text().replace(".tif", ""))
+    desk.file("a").unlink()
+    assert desk.score(manifest)["score"].equals(desk.before["score"])
+    assert desk.counted() == DOSES

@@ -37,7 +37,5 @@ def tggates(
     say(f"Unlabelled: {'; '.join([*built.related, 'animals that died or have an empty finding'])}.")
     if count := built.without_findings:
         say(f"{count} experiments have no {organ} finding at all. Check that {findings} is whole.")
-    if names := sorted({name for name in built.table["study"] if not name.isascii()}):
-        say(f"If this is misspelt, save {images} as UTF-8 and run again: {'; '.join(names)}.")
     if built.absent:
         say(f"{built.absent} slides were not found, and are left out.")

@@ -10,7 +10,7 @@ from napari_slide2pixel.manifest import Entry, collect_slides
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.names import unique_names
 from napari_slide2pixel.segmenting.segmentation import Segmentation
-from napari_slide2pixel.storage import StrPath
+from napari_slide2pixel.storage import StrPath, resumable
 from napari_slide2pixel.study.workers import Workers
 
 if TYPE_CHECKING:
@@ -26,17 +26,27 @@ def segment_slides(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, str]:
-    """Write <slide>.predicted.geojson for each slide. Return the faults, by slide."""
+    """Write <slide>.predicted.geojson for each slide. Return the faults, by slide.
+
+    After a stop, the same call goes on.
+    """
     entries = collect_slides(sources)
     names = unique_names((entry.path for entry in entries), {})
     files = {path: Path(out, f"{name}.predicted.geojson") for path, name in names.items()}
-    if not overwrite and (taken := next(filter(Path.exists, files.values()), None)):
-        raise Slide2PixelError(f"{taken} exists. Choose a new folder, or pass --overwrite.")
+
+    def require_room() -> None:
+        if not overwrite and (taken := next(filter(Path.exists, files.values()), None)):
+            raise Slide2PixelError(f"{taken} exists. Choose a new folder, or pass --overwrite.")
 
     def segment(entry: Entry, progress: Progress) -> None:
-        slide = entry.open(mpp)
-        regions = Segmentation(slide, segmenter, progress).regions(progress)
-        write_for_qupath(files[entry.path], regions, slide.qupath_origin)
+        slide, file = entry.open(mpp), files[entry.path]
+        step = (str(file), slide.content_hash, slide.mpp, slide.cropped)
+        if step not in finished or not file.exists():
+            regions = Segmentation(slide, segmenter, progress).regions(progress)
+            write_for_qupath(file, regions, slide.qupath_origin)
+            finished.tick(step)
 
-    outcomes = Workers(progress).map(segment, entries)
-    return {names[entries[index].path]: str(fault) for index, fault in outcomes if fault}
+    command = ("segment", segmenter.card.unet_sha256, list(map(str, files)))
+    with resumable(Path(out), command, require_room) as finished:
+        outcomes = Workers(progress).map(segment, entries)
+        return {names[entries[index].path]: str(fault) for index, fault in outcomes if fault}

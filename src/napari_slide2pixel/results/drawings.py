@@ -69,6 +69,13 @@ class Drawings:
                 label = _drawing(path).label.model_copy(update={"reader": reader})
                 _move(path, path.parents[1] / reader_key(reader), label)
 
+    def take_in(self, other: "Drawings", slide: str, reader: str) -> None:
+        """Copy here the outlines that a reader drew on a slide elsewhere, if they are new."""
+        known = {each.label.id for each in self.of(slide)}
+        for each in other.of(slide):
+            if each.is_by(reader) and each.label.id not in known:
+                self.save(slide, each.label, each.regions())
+
     def rekey(self, provisional: str, slide: str) -> None:
         """Move what was saved before a slide's hash was known to that hash."""
         for each in self.of(provisional):

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from napari_slide2pixel.slides.formats import slide_name
+from napari_slide2pixel.slides.suffixes import printable
 
 
 def unique_names(slides: Iterable[Path], taken: Mapping[Path, str]) -> dict[Path, str]:
@@ -19,7 +20,7 @@ def unique_names(slides: Iterable[Path], taken: Mapping[Path, str]) -> dict[Path
     def name_at(path: Path, depth: int) -> str:
         alone = neighbours[path.parent, slide_name(path).casefold()] == 1
         folders = path.parent.parts[1:][-depth:] if depth else ()
-        return "/".join((*folders, slide_name(path) if alone else path.name))
+        return printable("/".join((*folders, slide_name(path) if alone else path.name)))
 
     used = Counter(name.casefold() for name in names.values())
     for depth in range(max((len(path.parts) for path in unnamed), default=0)):

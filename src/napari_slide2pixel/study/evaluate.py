@@ -1,5 +1,6 @@
 """Running the experiments on a manifest's slides."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from pathlib import Path
 from napari_slide2pixel.annotations.read import classes_in, read_with_notes
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.annotations.truth import class_for, class_note
+from napari_slide2pixel.drafts import clear_drafts
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating import folder
 from napari_slide2pixel.evaluating.experiments import Experiments, Findings, Reference
@@ -102,8 +104,10 @@ def evaluate(
         locked(out / ".run.lock", f"Another run is writing into {out}."),
         Workers.at(scheduler, progress) as workers,
     ):
+        clear_drafts(out, in_depth=True)
         folders = [folder.slide_folder(out, names[entry.path]) for entry in entries]
         done, faults, notes = [], {}, list[str]()
+        same_scan: dict[str, list[int]] = defaultdict(list)
         items = list(zip(entries, map(folder.saved_source, folders), strict=True))
         for index, outcome in workers.map(task, items):
             name = names[entries[index].path]
@@ -119,7 +123,11 @@ def evaluate(
                     folders[index], name, entries[index].study, outcome.findings, outcome.source
                 )
             if outcome.source:
-                done.append(index)
+                same_scan[outcome.content_hash].append(index)
+        for first, *copies in map(sorted, same_scan.values()):
+            done.append(first)
+            fault = f"It is the same scan as {names[entries[first].path]}, which counts once."
+            faults |= {names[entries[index].path]: fault for index in copies}
         if not done:
             raise Slide2PixelError(_why_nothing(len(set(trained_on)), faults))
 
@@ -158,6 +166,7 @@ class _Outcome:
     notes: Sequence[str] = ()
     findings: Findings | None = None
     """None where the saved ones still hold."""
+    content_hash: str = ""
 
 
 @dataclass(frozen=True)
@@ -185,10 +194,11 @@ class _Task:
             outlines = (file_digest(entry.annotations), slide.qupath_origin)
         inputs = (slide.content_hash, slide.mpp, outlines, entry.path in self.healthy, entry.study)
         if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
-            return _Outcome(known, source, notes)
+            return _Outcome(known, source, notes, None, slide.content_hash)
         reference = self._reference(entry, slide, annotations, progress)
         experiments = Experiments(slide, self.model(), reference, self.seed, progress)
-        return _Outcome(known, source, notes, experiments.run(self.sample, steady=self.steady))
+        findings = experiments.run(self.sample, steady=self.steady)
+        return _Outcome(known, source, notes, findings, slide.content_hash)
 
     def _reference(
         self, entry: Entry, slide: Slide, annotations: Annotations, progress: Progress

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -22,6 +23,7 @@ from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, RUN_FILE, ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.scoring.cache import RECIPE
+from napari_slide2pixel.slides.formats import slide_name
 from napari_slide2pixel.storage import StrPath, digest, file_digest, write_record
 from napari_slide2pixel.study.estimate import announce_cost
 from napari_slide2pixel.study.listing import Listing
@@ -97,19 +99,29 @@ def _checked_entries(
     sources: StrPath | Iterable[StrPath], out: Path, notify: Notify
 ) -> list[Entry]:
     entries = collect_slides(sources)
+    recorded = _recorded_paths(out) if missing_slides(entries) else {}
+    # Offline, a slide that is listed with no extension is known only by its record.
+    entries = [
+        replace(entry, path=recorded.get(entry.path, entry.path))
+        if missing_slides([entry])
+        else entry
+        for entry in entries
+    ]
     missing, doubled = missing_slides(entries), doubled_slides(entries)
     faults = "\n".join(missing + missing_annotations(entries) + doubled)
-    if doubled or (len(missing) == len(entries) and not _has_any_of(out, entries)):
+    is_mistyped = len(missing) == len(entries) and not any(e.path in recorded for e in entries)
+    if doubled or is_mistyped:
         raise Slide2PixelError(faults or "No slides were given.")
     if faults:
         notify(faults)
     return entries
 
 
-def _has_any_of(out: Path, entries: Sequence[Entry]) -> bool:
-    """Tell slides that were scored and are now offline from a mistyped name."""
+def _recorded_paths(out: Path) -> dict[Path, Path]:
+    """Return the paths of a results folder's slides, each also under its name with no extension."""
     records = ResultsFolder(out).records.values() if (out / RUN_FILE).is_file() else ()
-    return not {record.path for record in records}.isdisjoint(str(e.path) for e in entries)
+    paths = [Path(record.path) for record in records if record.path]
+    return {path.parent / slide_name(path): path for path in paths} | {path: path for path in paths}
 
 
 def _others_notice(out: Path, others: Sequence[SlideRecord]) -> str:

@@ -1,7 +1,6 @@
 """Training a segmenter from a manifest's annotations."""
 
 import hashlib
-import tempfile
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import cast, get_args
@@ -14,6 +13,7 @@ from torch import nn
 
 from napari_slide2pixel.annotations.class_names import means_no_lesion
 from napari_slide2pixel.annotations.read import classes_in
+from napari_slide2pixel.drafts import draft_beside
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.manifest import (
     doubled_slides,
@@ -79,9 +79,10 @@ def train_segmenter(
     names, class_notes = _classes(annotated, classes)
     backbone, unet = _pretrained(str(encoder), len(names), seed)
 
-    with tempfile.TemporaryDirectory(prefix=".tiles-", dir=out.parent) as scratch:
+    with draft_beside(out) as scratch:
+        scratch.mkdir()
         slides, own_mpp, left_out = read_annotated(
-            entries, held, names, tile_size, mpp, Path(scratch), progress
+            entries, held, names, tile_size, mpp, scratch, progress
         )
         training, validation, test, notes = split_annotated(slides, held, seed)
         found = [each.stains for each in examples_of(training) if each.stains is not None]
