@@ -101,7 +101,8 @@ def test_thinned_shapes_keep_their_full_geometry_through_edits(tmp_path, monkeyp
 
 
 def test_names_and_measurements_are_written_back(tmp_path):
-    properties = {"name": "Focus 1", "measurements": {"Grade": 2}, "classification": {"name": "A"}}
+    kind = {"name": "A", "color": [1, 2, 3]}
+    properties = {"name": "Focus 1", "measurements": {"Grade": 2}, "classification": kind}
     feature = {"type": "Feature", "id": "x", "geometry": PAIR.__geo_interface__}
     (tmp_path / "a.geojson").write_text(json.dumps(feature | {"properties": properties}))
     layer = Layer.create(*annotation_layer_data(tmp_path / "a.geojson"))

@@ -126,7 +126,8 @@ def test_a_zoo_models_class_is_chosen_and_its_resized_map_lies_on_its_tile(
     making.write_zoo_model(tmp_path, timm.create_model("resnet18", num_classes=3))
     user.open_slide(slide_path)
     user.choose(user.score.model.folder_button, tmp_path, user.score.model.job)
-    assert user.score.model.class_box.value == "Tumor"
+    user.press(user.score.score_button)
+    assert "Stroma" in user.score.job.message.text()  # with three classes, none is guessed
     user.score.model.class_box.value = "Stroma"
     user.press(user.score.score_button)
     user.wait(lambda: not user.score.job.is_busy)

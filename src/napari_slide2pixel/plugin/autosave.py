@@ -104,11 +104,14 @@ class Autosave:
         """Lay on a slide the saved outlines that the reader may see, and take the others off."""
         reading, layers = self._session.reading, self._session.viewer.layers
         only_own = reading.blind and view.study is not None
-        active, drawings = layers.selection.active, list[Drawing]()
-        with self._faults_shown(f"The saved outlines of {view.slide.name} cannot be sorted."):
-            for store in self._stores(view):
+        active = layers.selection.active
+        stores, key = self._stores(view), self._key(view)
+        with self._faults_shown(f"Your outlines on {view.slide.name} cannot be filed."):
+            for store in stores:
                 store.claim(reading.reader)
-                drawings += store.of(self._key(view))
+            if view.study:
+                stores[0].take_in(stores[1], key, reading.reader)
+        drawings = [drawing for store in stores for drawing in store.of(key)]
         for kept in self._kept.values():
             if kept.view is view and kept.owner == reader_key(""):
                 kept.owner = reader_key(reading.reader)

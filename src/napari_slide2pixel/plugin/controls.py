@@ -131,7 +131,7 @@ class Panel(FocusKeeper):
         self.guard_fields()
 
     def sizeHint(self) -> QSize:  # noqa: N802
-        return QSize(410, 700)
+        return QSize(430, 700)
 
 
 def button(label: str, tooltip: str, on_click: Callable[[], None]) -> QPushButton:

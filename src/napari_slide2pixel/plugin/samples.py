@@ -16,9 +16,7 @@ REAL_SHA256 = "ed92d5a9f2e86df67640d6f92ce3e231419ce127131697fbbce42ad5e002c8a7"
 def synthetic_liver() -> list[LayerData]:
     demo = Demo.at(None)
     draw_slide(demo, SAMPLE)
-    if not (layers := read_slide(str(demo.slide(SAMPLE)))):  # it is open already
-        return []
-    return layers + read_annotation_file(str(demo.annotations(SAMPLE)))
+    return _once(str(demo.slide(SAMPLE))) + read_annotation_file(str(demo.annotations(SAMPLE)))
 
 
 def real_skin() -> list[LayerData]:
@@ -30,4 +28,10 @@ def real_skin() -> list[LayerData]:
             f"The sample slide could not be downloaded whole from {REAL_URL}. Check the network, "
             "or open the synthetic sample, which needs none."
         ) from error
-    return read_slide(path)
+    return _once(path)
+
+
+def _once(path: str) -> list[LayerData]:
+    if not (layers := read_slide(path)):  # napari takes a sample with no layer for a fault
+        raise Slide2PixelError("This sample is open already, and is now in view.")
+    return layers

@@ -102,7 +102,8 @@ class Slides(QAbstractTableModel):
             return self.text(slide, column)
         if role == Role.ToolTipRole:
             return plain_tooltip(f"{self.text(slide, column)} {slide.record.remarks}")
-        if role == Role.DecorationRole and column == SLIDE and slide.rank:
+        is_pictured = column == SLIDE and slide.rank and not _flags(slide.record)  # flags need room
+        if role == Role.DecorationRole and is_pictured:
             return _icon(self.thumbnail_of(slide.record.name), slide.record.content_hash)
         if role == Role.BackgroundRole and slide.record.remarks:
             return QColor(230, 97, 0, 50 if slide.rank else 120)
