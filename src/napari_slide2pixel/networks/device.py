@@ -85,8 +85,8 @@ def _set_full_precision(held: ExitStack) -> None:
     ]
     # Since torch 2.9, even reading allow_tf32 raises once other code has set fp32_precision.
     if conv := getattr(cudnn, "conv", None):
-        # The parent first: the other two, once set, would no longer follow it.
-        flags += [(owner, "fp32_precision", "ieee") for owner in (cudnn, conv, matmul)]
+        # The parent first: the others, once set, would no longer follow it.
+        flags += [(owner, "fp32_precision", "ieee") for owner in (cudnn, conv, cudnn.rnn, matmul)]
     else:
         flags += [(owner, "allow_tf32", False) for owner in (cudnn, matmul)]
     for owner, name, wanted in flags:
