@@ -60,7 +60,7 @@ def read_with_notes(
     path: Path, slide: Slide | None, *, cropped: bool | None = None
 ) -> tuple[Annotations, list[str]]:
     """Return what `read_annotations` does, and the sentences that it warns with."""
-    regions, frame, notes = _read_plane(path, 0)
+    regions, frame, notes = _read_plane(path, slide.plane if slide else 0)
     if slide is None:
         if frame == "stage":
             raise Slide2PixelError(f"{path} needs its NDPI slide, which says where it lies.")

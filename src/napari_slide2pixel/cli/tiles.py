@@ -18,7 +18,7 @@ def tiles(
     """List a slide's tissue tiles, and draw them on a preview."""
     import pandas as pd
 
-    from napari_slide2pixel.networks.sources import model_folder, read_card
+    from napari_slide2pixel.networks.sources import model_folder, model_tile_size
     from napari_slide2pixel.reports.preview import save_tile_preview
     from napari_slide2pixel.slides.slide import open_slide
     from napari_slide2pixel.storage import write_table
@@ -27,7 +27,7 @@ def tiles(
 
     table, preview = out / "tiles.csv", out / "preview.png"
     opened = open_slide(slide, mpp=mpp)
-    size = read_card(model_folder(model)).tile_size_on(opened) if model else TILE_SIZE
+    size = model_tile_size(model_folder(model), opened) if model else TILE_SIZE
     if not overwrite and (table.exists() or preview.exists()):
         raise Slide2PixelError(f"{out} holds tiles. Choose a new folder, or pass --overwrite.")
     with progress_bars(resumes=False) as progress:

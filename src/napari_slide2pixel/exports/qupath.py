@@ -1,6 +1,7 @@
 """Tile scores and explanation masks as GeoJSON for QuPath."""
 
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 
 import shapely
@@ -45,6 +46,13 @@ def mask_regions(
         )
         for each in explanations
     ]
+
+
+def signed(region: Region, reader: str) -> Region:
+    """Return a reader's outline with their name, which QuPath shows as its description."""
+    properties = {"objectType": "annotation", **region.extras.get("properties", {})}
+    properties["description"] = f"Drawn by {reader or 'a reader who gave no name'}"
+    return replace(region, extras={**region.extras, "properties": properties})
 
 
 def write_for_qupath(

@@ -1,17 +1,20 @@
 """All that a results folder holds, for other programs."""
 
 import warnings
+import zlib
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
 from napari_slide2pixel.explaining.store import load_explanations, stored_files
 from napari_slide2pixel.exports.ome_zarr import write_attribution
-from napari_slide2pixel.exports.qupath import mask_regions, tile_regions, write_for_qupath
+from napari_slide2pixel.exports.qupath import mask_regions, signed, tile_regions, write_for_qupath
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
+from napari_slide2pixel.results.drawings import outlines_by_reader
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.storage import StrPath, require_free, resumable
 from napari_slide2pixel.study.saved import SavedStudy
@@ -74,7 +77,14 @@ class _SlideExport:
         self._cropped = cropped if own is None else own
         self._dismissed = study.review.dismissed(record)
         self._explained = stored_files(study.results.explanations(record))
+        self._drawn, self._drawing_fault = list[Region](), ""
+        try:
+            by_reader = outlines_by_reader(study.results.path, record.content_hash or "unknown")
+            self._drawn = [signed(each, name) for name, own in by_reader.items() for each in own]
+        except Slide2PixelError as error:
+            self._drawing_fault = str(error)
         self.state = (
+            [(each.class_name, zlib.crc32(each.geometry.wkb)) for each in self._drawn],
             record.model_dump(),
             self._cropped,
             sorted(self._dismissed),
@@ -87,6 +97,8 @@ class _SlideExport:
         endings = ["tiles.geojson"]
         if self._explained:
             endings += ["masks.geojson", "attribution.ome.zarr"]
+        if self._drawn:
+            endings.append("drawn.geojson")
         return list(map(self._file, endings))
 
     def write(self, kind: str, threshold: float) -> None:
@@ -97,12 +109,16 @@ class _SlideExport:
             raise Slide2PixelError("Its record is incomplete. Score the slide again.")
         origin = record.bounds[:2] if self._cropped else (0, 0)
         tiles = tile_regions(study.results.scores(record.name), study.card, self._dismissed)
-        write_for_qupath(self._file("tiles.geojson"), tiles, origin)
+        write_for_qupath(self._file("tiles.geojson"), tiles, origin, record.plane)
         if explained := load_explanations(study.results.explanations(record)).values():
             masks = mask_regions(explained, study.card, kind, threshold)
-            write_for_qupath(self._file("masks.geojson"), masks, origin)
+            write_for_qupath(self._file("masks.geojson"), masks, origin, record.plane)
             maps = self._file("attribution.ome.zarr")
             write_attribution(maps, explained, record.size, record.mpp)
+        if self._drawn:
+            write_for_qupath(self._file("drawn.geojson"), self._drawn, origin, record.plane)
+        if self._drawing_fault:
+            raise Slide2PixelError(self._drawing_fault)
         if damaged := len(self._explained) - len(explained):
             raise Slide2PixelError(
                 f"{damaged} of its explanations are damaged. Explain its tiles again."

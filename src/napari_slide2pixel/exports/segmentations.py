@@ -43,7 +43,7 @@ def segment_slides(
         step = (str(file), slide.content_hash, slide.mpp, slide.cropped)
         if step not in finished or not file.exists():
             regions = Segmentation(slide, segmenter, progress).regions(progress)
-            write_for_qupath(file, regions, slide.qupath_origin)
+            write_for_qupath(file, regions, slide.qupath_origin, slide.plane)
             finished.tick(step)
 
     command = ("segment", segmenter.card.unet_sha256, list(map(str, files)))

@@ -8,7 +8,6 @@ import torch
 from torch import nn
 
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.device import best_device as best_device
 from napari_slide2pixel.networks.device import using
 from napari_slide2pixel.networks.engine import Features, available_cores
 

@@ -6,8 +6,7 @@ from pathlib import Path
 import napari
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.sources import is_zoo_model, model_folder, read_card
-from napari_slide2pixel.networks.wsinfer import read_zoo_config
+from napari_slide2pixel.networks.sources import model_folder, require_model
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.workbench import Workbench
 from napari_slide2pixel.results.folder import RUN_FILE
@@ -34,11 +33,7 @@ def open_viewer(
     if annotations and not slide:
         raise Slide2PixelError(f"Name the slide that {annotations} belongs to.")
     if model:
-        model = model_folder(model)
-        if is_zoo_model(model):  # its class is chosen in the window
-            read_zoo_config(model)
-        else:
-            read_card(model)
+        require_model(model := model_folder(model))
 
     viewer = make_viewer()
     workbench: Workbench

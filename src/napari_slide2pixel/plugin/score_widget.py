@@ -8,7 +8,7 @@ from napari import Viewer
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.sources import read_card
+from napari_slide2pixel.networks.sources import model_tile_size, read_card
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
@@ -152,8 +152,8 @@ class ScoreWidget(Panel):
                 view.show_scores(size, so_far.copy())
 
     def _tile_size(self, slide: Slide) -> int:
-        folder, class_name = self.session.model_folder, self.session.model_class
-        return read_card(folder, class_name).tile_size_on(slide) if folder else TILE_SIZE
+        folder = self.session.model_folder
+        return model_tile_size(folder, slide) if folder else TILE_SIZE
 
     def _ask_for_slide(self) -> None:
         near = self.session.current.slide.path if self.session.current else None

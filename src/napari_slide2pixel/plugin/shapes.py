@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import Any
@@ -64,7 +63,7 @@ class ShapesSource:
 
 def annotation_layer_data(path: Path, slide: Slide | None = None) -> LayerData:
     """Without a slide the shapes keep the file's coordinates, until `place_on` is called."""
-    regions, frame = read_regions(path)
+    regions, frame = read_regions(path, slide.plane if slide else 0)
     placement = placement_on(slide, frame) if slide else Placement()
     source = ShapesSource.of(path, frame, placement, map(placement.region, regions))
     return _layer_data(source, f"{path.name.partition('.')[0]} annotations")
@@ -119,8 +118,7 @@ def annotations_of(layer: Shapes, slide_layer: Layer | None) -> Annotations:
     matrix, offset = layer_to_slide(layer, layer if slide_layer is None else slide_layer)
     if np.array_equal(matrix, np.eye(2)) and not offset.any():
         return Annotations(regions)
-    to_slide = partial(shapely.transform, transformation=lambda points: points @ matrix + offset)
-    return Annotations(replace(region, geometry=to_slide(region.geometry)) for region in regions)
+    return Annotations(each.transformed(lambda xy: xy @ matrix + offset) for each in regions)
 
 
 def _regions_of(layer: Shapes) -> Iterator[Region]:

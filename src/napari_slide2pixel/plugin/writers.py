@@ -42,7 +42,11 @@ def save_annotations(path: Path, layer: Shapes, view: SlideView | None) -> None:
     else:
         placement = Placement()
     regions = annotations_of(layer, view.layer if view else None).regions
-    write_geojson(path, map(Placement().after_undoing(placement).region, regions))
+    write_geojson(
+        path,
+        map(Placement().after_undoing(placement).region, regions),
+        view.slide.plane if view else 0,
+    )
 
 
 def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
@@ -52,7 +56,7 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
             raise Slide2PixelError("The slide is not wholly segmented. Let that finish first.")
         owner = layers[0][1]["metadata"][VIEW_KEY][0]()
         slide = owner.slide if owner else predicted.slide
-        write_for_qupath(Path(path), predicted.regions(), slide.qupath_origin)
+        write_for_qupath(Path(path), predicted.regions(), slide.qupath_origin, slide.plane)
         return [path]
     view, result, role = _overlay(layers, SCORES, MASK)
     if role == SCORES:
@@ -60,7 +64,7 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
     else:
         kind, threshold = view.shown_mask
         regions = mask_regions(result.explained(kind).values(), result.card, kind, threshold)
-    write_for_qupath(Path(path), regions, view.slide.qupath_origin)
+    write_for_qupath(Path(path), regions, view.slide.qupath_origin, view.slide.plane)
     return [path]
 
 

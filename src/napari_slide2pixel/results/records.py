@@ -49,6 +49,7 @@ class SlideRecord(BaseModel, frozen=True):
     mpp: float | None = None
     size: tuple[int, int] | None = None
     bounds: Box | None = None
+    plane: int = 0
     content_hash: str | None = None
     settings_hash: str | None = None
     annotations: str | None = None
@@ -105,8 +106,6 @@ class SlideRecord(BaseModel, frozen=True):
     def remarks(self) -> str:
         """The full message without the slide's path, for a place that names the slide."""
         return self.full_message.replace(self.path, "The file") if self.path else self.full_message
-
-    short_message = remarks
 
     def unscored(self, message: str) -> "SlideRecord":
         """Return the record with no score. What it says of the slide itself is kept."""

@@ -10,10 +10,11 @@ from torch import nn
 
 from napari_slide2pixel.geometry import Pixels, ceil_div
 from napari_slide2pixel.metrics.counts import Floats, auc_from_histograms, ratio
+from napari_slide2pixel.networks.device import using
 from napari_slide2pixel.progress import EPOCHS_STAGE, Progress
 from napari_slide2pixel.segmenting.card import PartFigures, PixelFigures
 from napari_slide2pixel.segmenting.examples import UNANNOTATED, Example, as_trained
-from napari_slide2pixel.segmenting.unet import dice_loss, probabilities
+from napari_slide2pixel.segmenting.unet import device_of, dice_loss, predict, probabilities
 
 BATCH, LEARNING_RATE = 6, 1e-3
 _BINS = 1024
@@ -35,23 +36,26 @@ def fit_unet(
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, max(epochs * steps, 10), pct_start=0.15
     )
-    losses: list[float] = []
+    losses, device = list[float](), device_of(unet)
     for epoch in range(epochs):
         progress(EPOCHS_STAGE, epoch, epochs)
         unet.train()
         for done, rows in enumerate(np.array_split(rng.permutation(len(training)), steps)):
             progress("Training", done, steps)
             tiles, labels = zip(*(_varied(training[row], crop, rng) for row in rows), strict=True)
-            predicted = probabilities(unet, np.stack(tiles))
-            optimiser.zero_grad()
-            dice_loss(predicted, torch.tensor(np.stack(labels), device=predicted.device)).backward()
-            optimiser.step()
+            with using(device):
+                predicted = probabilities(unet, np.stack(tiles))
+                optimiser.zero_grad()
+                dice_loss(predicted, torch.tensor(np.stack(labels), device=device)).backward()
+                optimiser.step()
             schedule.step()
         losses.append(_loss(unet.eval(), validation))
         if np.argmin(losses) == epoch:
-            best = copy.deepcopy(unet.state_dict())
+            with using(device):
+                best = copy.deepcopy(unet.state_dict())
     progress(EPOCHS_STAGE, epochs, epochs)
-    unet.load_state_dict(best)
+    with using(device):
+        unet.load_state_dict(best)
     return losses
 
 
@@ -62,8 +66,7 @@ def measure(
     counts = np.zeros((2, len(classes), 2, 2, _BINS))
     for example in examples:
         pixels, labels = example.read()
-        with torch.inference_mode():
-            predicted = probabilities(unet, pixels[None])[0].cpu().numpy()
+        predicted = predict(unet, pixels)
         bins, best = (predicted * (_BINS - 1)).round().astype(int), predicted.argmax(0)
         for label, own in enumerate(bins):
             cells = ((as_trained(labels) == label) * 2 + (best == label)) * _BINS + own
@@ -94,8 +97,7 @@ def _loss(unet: nn.Module, examples: Sequence[Example]) -> float:
     """The Dice loss of all the examples as one batch, which would not fit in memory."""
     shared, squares = np.zeros(1), np.zeros(1)
     for pixels, labels in map(Example.read, examples):
-        with torch.inference_mode():
-            predicted = probabilities(unet, pixels[None])[0].cpu().numpy()
+        predicted = predict(unet, pixels)
         truth = as_trained(labels) == np.arange(len(predicted))[:, None, None]
         shared = shared + (predicted * truth).sum((1, 2))
         squares = squares + (predicted**2 + truth).sum((1, 2))

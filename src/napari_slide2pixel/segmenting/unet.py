@@ -14,7 +14,7 @@ from torch import nn
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.networks.backbones import keep_triton_out, normalised
-from napari_slide2pixel.networks.torch_engine import best_device
+from napari_slide2pixel.networks.device import best_device, memory_format, using
 from napari_slide2pixel.segmenting.card import (
     UNET_FILE,
     Backbone,
@@ -30,14 +30,26 @@ def empty_unet(backbone: Backbone, classes: int) -> nn.Module:
     import segmentation_models_pytorch as smp
 
     unet = smp.Unet(backbone, encoder_weights=None, classes=classes)
-    placed: nn.Module = unet.to(best_device(), memory_format=torch.channels_last)
+    with using(device := best_device()):
+        placed: nn.Module = unet.to(device, memory_format=memory_format(device))
     return placed
+
+
+def device_of(unet: nn.Module) -> torch.device:
+    return next(unet.parameters()).device
 
 
 def probabilities(unet: nn.Module, tiles: NDArray[np.uint8]) -> torch.Tensor:
     """Return (tiles, classes, height, width), of tiles whose stains are normalised."""
-    batch = torch.tensor(tiles, device=next(unet.parameters()).device)
-    return torch.softmax(unet(normalised(batch)), 1)
+    device = device_of(unet)
+    batch = normalised(torch.tensor(tiles, device=device))
+    return torch.softmax(unet(batch.contiguous(memory_format=memory_format(device))), 1)
+
+
+def predict(unet: nn.Module, tile: Pixels) -> NDArray[np.float32]:
+    """Return (classes, height, width): the probabilities for one tile, with no gradient."""
+    with using(device_of(unet)), torch.inference_mode():
+        return probabilities(unet, tile[None])[0].cpu().numpy()
 
 
 def dice_loss(predicted: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
@@ -57,7 +69,7 @@ class Segmenter:
     def labels(self, tile: Pixels) -> NDArray[np.uint8]:
         """Return each pixel's place in the card's classes."""
         even = normalise_stains(tile, np.array(self.card.stains))
-        with self._lock, torch.inference_mode():
+        with self._lock, using(device_of(self.unet)), torch.inference_mode():
             return probabilities(self.unet, even[None])[0].max(0).indices.byte().cpu().numpy()
 
 
@@ -66,7 +78,8 @@ def load_segmenter(folder: StrPath) -> Segmenter:
     card = read_segmenter_card(folder)
     unet = empty_unet(card.backbone, len(card.classes))
     try:
-        unet.load_state_dict(load_file(intact(folder / UNET_FILE, card.unet_sha256)))
+        with using(device_of(unet)):
+            unet.load_state_dict(load_file(intact(folder / UNET_FILE, card.unet_sha256)))
     except RuntimeError as error:
         raise Slide2PixelError(f"The files in {folder} do not belong together.") from error
     return Segmenter(folder, card, unet.eval().requires_grad_(False))

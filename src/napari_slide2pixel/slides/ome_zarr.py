@@ -127,6 +127,7 @@ def _scan(path: Path) -> Scan:
         mpp,
         lambda: sorted(file for file in finest.rglob("*") if file.is_file()),
         label_fault(main.name) or fault,
+        plane=sizes.get("z", 1) // 2,
     )
 
 

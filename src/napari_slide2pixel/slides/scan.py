@@ -34,6 +34,8 @@ class Scan:
     """Why the image can only be viewed, as the end of a sentence about it."""
     bounds: Box | None = None
     stage: Stage | None = None
+    plane: int = 0
+    """The focal plane that is read: the middle one of a stack."""
     profile: Callable[[], bytes | None] = lambda: None
     """Reads the ICC profile of the stored colours."""
     is_half_copied: Callable[[], bool] = lambda: False

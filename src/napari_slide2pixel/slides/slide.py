@@ -35,6 +35,7 @@ class Slide:
         self.bounds = scan.bounds or Box(0, 0, self.width, self.height)
         """The part that was scanned."""
         self.stored_levels, self.stage, self.unscorable = scan.levels, scan.stage, scan.unscorable
+        self.plane = scan.plane
         self._scan = scan
         self._levels, self._downsamples = complete_pyramid(scan.levels)
 

@@ -76,6 +76,7 @@ def _scan(path: Path, tiff: tifffile.TiffFile) -> Scan:
         mpp,
         lambda: files,
         unscorable,
+        plane=planes.get("Z", 1) // 2,
         profile=lambda: profile,
         is_half_copied=lambda: any(map(ends_in_lost_pixels, levels)),
     )

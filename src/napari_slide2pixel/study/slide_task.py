@@ -99,6 +99,7 @@ class SlideTask:
             "share_above_half": scores.share_above_half,
             "strangeness": scores.strangeness,
             "bounds": slide.bounds,
+            "plane": slide.plane,
         }
         thumbnail = io.BytesIO()
         Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)

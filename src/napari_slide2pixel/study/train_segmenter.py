@@ -22,6 +22,7 @@ from napari_slide2pixel.manifest import (
     missing_slides,
     read_manifest,
 )
+from napari_slide2pixel.networks.device import using
 from napari_slide2pixel.networks.weights import weights_from
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.segmenting.card import (
@@ -35,7 +36,7 @@ from napari_slide2pixel.segmenting.card import (
     SegmenterCard,
 )
 from napari_slide2pixel.segmenting.fit import fit_unet, measure
-from napari_slide2pixel.segmenting.unet import empty_unet
+from napari_slide2pixel.segmenting.unet import device_of, empty_unet
 from napari_slide2pixel.storage import StrPath, atomic, require_model_place, write_record
 from napari_slide2pixel.study.annotated_slides import (
     examples_of,
@@ -98,7 +99,9 @@ def train_segmenter(
         )
         tested = measure(unet, examples_of(test), names, studies_of(test))
 
-    weights = save({key: value.cpu().contiguous() for key, value in unet.state_dict().items()})
+    with using(device_of(unet)):
+        state = {key: value.cpu().contiguous() for key, value in unet.state_dict().items()}
+    weights = save(state)
     card = SegmenterCard(
         classes=names,
         backbone=backbone,
@@ -152,7 +155,8 @@ def _pretrained(encoder: str, classes: int, seed: int) -> tuple[Backbone, nn.Mod
             torch.manual_seed(seed)
             unet = empty_unet(backbone, classes)
         try:
-            unet.get_submodule("encoder").load_state_dict(load_file(weights.path))
+            with using(device_of(unet)):
+                unet.get_submodule("encoder").load_state_dict(load_file(weights.path))
         except (RuntimeError, SafetensorError):
             continue
         return cast(Backbone, backbone), unet
