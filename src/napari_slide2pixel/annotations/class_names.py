@@ -5,7 +5,7 @@ import re
 from napari_slide2pixel.tables import words
 
 _HEALTHY = re.compile(
-    r"\b(healthy|normal\w*|benign|negative|neg|unremarkable|uninvolved|gesund\w*|saine?)\b|正常"
+    r"\b(healthy|norm|normal\w*|benign|negative|neg|unremarkable|uninvolved|gesund\w*|saine?)\b|正常"
     r"|^(no|not|without|non(?! (small|hodgkin|invasive|alcoholic)))\b|\bnon ?(tumo|neopl|lesion)"
     r"|^non(canc|malig|necro)| free$|^(parenchyma|control|viable)( tissue)?$"
 )

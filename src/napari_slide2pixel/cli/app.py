@@ -3,6 +3,7 @@
 import logging
 import os
 import sys
+import warnings
 
 import typer
 
@@ -50,6 +51,7 @@ def main() -> None:
     # These would repeat, less clearly, what our own message says.
     logging.getLogger("tifffile").addFilter(lambda record: False)
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except Slide2PixelError as error:

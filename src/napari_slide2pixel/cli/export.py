@@ -18,6 +18,9 @@ def export(
         bool,
         typer.Option(help="Whether QuPath crops slides with no setting of their own."),
     ] = True,
+    class_name: Annotated[
+        str | None, typer.Option("--class", help="Which of a WSInfer model's classes.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Write results for QuPath and spreadsheets, or a model for WSInfer or a colleague."""
@@ -25,7 +28,7 @@ def export(
     from napari_slide2pixel.results.folder import RUN_FILE
 
     if not (source / RUN_FILE).exists():
-        _export_model(source, out, overwrite)
+        _export_model(source, class_name, out, overwrite)
         return
     faults: dict[str, str] = {}
     with progress_bars() as progress:
@@ -43,14 +46,15 @@ def export(
     end_with_faults("NOT EXPORTED", faults)
 
 
-def _export_model(source: Path, out: Path, overwrite: bool) -> None:
+def _export_model(source: Path, class_name: str | None, out: Path, overwrite: bool) -> None:
     from napari_slide2pixel.exports.models import export_wsinfer, pack_model
     from napari_slide2pixel.networks.model import load_model
     from napari_slide2pixel.networks.sources import PACK_SUFFIX
 
+    model = load_model(source, class_name=class_name)
     if out.suffix.lower() == PACK_SUFFIX:
-        pack_model(load_model(source), out, overwrite=overwrite)
+        pack_model(model, out, overwrite=overwrite)
         say(f"{out} holds the model and its encoder, and needs no network.")
     else:
-        export_wsinfer(load_model(source), out, overwrite=overwrite)
+        export_wsinfer(model, out, overwrite=overwrite)
         say(f"{out} holds the model in WSInfer's format.")

@@ -18,7 +18,7 @@ def score(
     model: ModelSource,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
     class_name: Annotated[
-        str | None, typer.Option("--class", help="Of a WSInfer model; by default its last.")
+        str | None, typer.Option("--class", help="Which of a WSInfer model's classes.")
     ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Compute every tile exactly.")] = False,
     region: Annotated[

@@ -263,7 +263,7 @@ def _least_fit_to_count(record: SlideRecord) -> tuple[bool, ...]:
 
 def _require_agreement(record: SlideRecord, logits: NDArray[np.float64]) -> None:
     stated = (record.tiles, record.logit, record.share_above_half)
-    if stated != (len(logits), logits.max(), np.mean(logits >= 0)):
+    if stated != (len(logits), float(logits.max()), float(np.mean(logits >= 0))):
         raise ValueError(f"{RECORD_FILE} disagrees with its tiles")
 
 
