@@ -16,12 +16,11 @@ from captum.attr import LayerAttribution, LayerGradientXActivation
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
+from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.explaining.explanation import percentile_ranks
-from napari_slide2pixel.networks.backbones import normalised
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.slide_view import Result
-from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.tissue.plan import plan_slide
 
 
 def seconds(*actions: Callable[[], object]) -> list[float]:
@@ -38,7 +37,7 @@ def seconds(*actions: Callable[[], object]) -> list[float]:
 def main(slide_path: Path, model_folder: Path) -> None:
     slide, model = s2p.open_slide(slide_path), s2p.load_model(model_folder)
     network, side = model.encoder.network, model.card.tile_size
-    tile = tissue_tiles(slide, find_tissue(slide), model.card.tile_size_on(slide))[-1]
+    tile = plan_slide(slide, model.card.tiling).grid[-1]
     method = LayerGradientXActivation(
         lambda batch: model.head(network(batch)).diff(dim=1)[:, 0],
         [network.get_submodule(name) for name in model.encoder.anatomy.contextual],

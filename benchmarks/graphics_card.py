@@ -1,4 +1,4 @@
-"""Scoring and explaining on a CUDA card, beside eager torch on that card and beside the processor.
+"""Scoring and explaining on a CUDA GPU, beside eager torch on that card and beside the processor.
 
 python benchmarks/graphics_card.py SLIDE MODEL
 
@@ -25,16 +25,16 @@ from captum.attr import LayerAttribution, LayerGradientXActivation
 from torch import nn
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.encoders.runtimes.device import DEVICE_VARIABLE
+from napari_slide2pixel.encoders.runtimes.engine import available_cores
 from napari_slide2pixel.explaining.explain import explain_tiles
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, percentile_ranks
+from napari_slide2pixel.files.storage import CACHE_VARIABLE
 from napari_slide2pixel.geometry import Pixels, Tile
-from napari_slide2pixel.networks.device import DEVICE_VARIABLE
-from napari_slide2pixel.networks.engine import available_cores
-from napari_slide2pixel.networks.head import lesion_logit, tile_logits
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.models.head import lesion_logit, tile_logits
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import CACHE_VARIABLE
 from napari_slide2pixel.tissue.mask import find_tissue
 
 REPEATS, COMPARED_TILES = 3, 16

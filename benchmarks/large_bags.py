@@ -14,8 +14,8 @@ import typer
 from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.manifest import read_manifest
-from napari_slide2pixel.networks.engine import Features
+from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.manifests.manifest import read_manifest
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.training.fit import slide_logits
 

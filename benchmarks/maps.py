@@ -14,13 +14,13 @@ import typer
 from scipy.ndimage import gaussian_filter, shift
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.encoders.backbones import normalised
+from napari_slide2pixel.evaluating.overlap import precision
 from napari_slide2pixel.evaluating.stability import LEAST_SCORE, pair_figures, shifted
 from napari_slide2pixel.explaining.explanation import percentile_ranks
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.manifest import read_manifest
-from napari_slide2pixel.metrics.overlap import precision
-from napari_slide2pixel.networks.backbones import normalised
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.manifests.manifest import read_manifest
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.slides.slide import Slide
 
 THRESHOLD, MARGIN = 0.9, 128
@@ -29,7 +29,7 @@ THRESHOLD, MARGIN = 0.9, 128
 class Candidates:
     def __init__(self, model: Model) -> None:
         self._model = model
-        network = model.encoder.folded()
+        network = model.encoder.fused()
         self._stages = torch.nn.Sequential(*list(network.children())[:8])
 
     def of(self, slide: Slide, tile: Tile) -> dict[str, np.ndarray]:

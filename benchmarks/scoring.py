@@ -22,10 +22,9 @@ import torch
 import typer
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.networks.backbones import normalised
+from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.tissue.plan import plan_slide
 
 BASELINE_TILES = 16
 RESNET50_FLOP_PER_PIXEL = 2 * 4.09e9 / 224**2
@@ -35,7 +34,7 @@ def baseline(slide: Path, model_folder: Path) -> float:
     """Return tiles a second at the best batch size, and export the encoder for the other paths."""
     model, opened = s2p.load_model(model_folder), s2p.open_slide(slide)
     began = time.monotonic()
-    grid = tissue_tiles(opened, find_tissue(opened), model.card.tile_size_on(opened))
+    grid = plan_slide(opened, model.card.tiling).grid
     print(f"finding the tissue: {time.monotonic() - began:.1f} s")
     rates, side = {}, model.card.tile_size
     with openslide.OpenSlide(slide) as reader, torch.inference_mode():

@@ -1,4 +1,4 @@
-"""How often screening breaks its promise, in half precision on a CUDA card, or else in int8.
+"""How often screening breaks its promise, in half precision on a CUDA GPU, or else in int8.
 
 python benchmarks/screening.py MODEL SLIDE...
 
@@ -18,11 +18,10 @@ from scipy.special import expit
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.head import tile_logits
+from napari_slide2pixel.models.head import tile_logits
 from napari_slide2pixel.scoring.screening import TOLERANCE, TOP_TILES, Logits, screen_and_confirm
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.tissue.plan import plan_slide
 
 ORDERS = 100
 
@@ -46,7 +45,7 @@ def both_ways(model_folder: Path, paths: list[Path]) -> Logits:
         jobs = [
             pool.submit(logits, slide, tile)
             for slide in map(s2p.open_slide, paths)
-            for tile in tissue_tiles(slide, find_tissue(slide), model.card.tile_size_on(slide))
+            for tile in plan_slide(slide, model.card.tiling).grid
         ]
     return np.array([job.result() for job in jobs]).T
 

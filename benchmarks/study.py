@@ -15,8 +15,8 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.study.saved import SavedStudy
-from napari_slide2pixel.tissue.grid import Coverage
+from napari_slide2pixel.runs.saved import SavedStudy
+from napari_slide2pixel.tissue.plan import Coverage
 
 RUN = Run(model="none", model_sha256="", lesion="lesion", caption="", settings={})
 GRID = [Tile(512 * (n % 60), 512 * (n // 60), 512) for n in range(3000)]

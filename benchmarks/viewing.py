@@ -12,15 +12,14 @@ import typer
 from napari_wsi.reader import wsi_reader_openslide
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 
 WIDTH, HEIGHT, VIEWS = 2800, 1800, 9  # the most that a 1400 x 900 canvas reads from one level
 
 
 def main(path: Path) -> None:
     slide = s2p.open_slide(path)
-    grid = tissue_tiles(slide, find_tissue(slide), 512)
+    grid = plan_slide(slide, Tiling()).grid
     levels = {"ours": slide.pyramid[0], "napari-wsi": wsi_reader_openslide("")(str(path))[0][0][0]}
     times: dict[str, list[float]] = {name: [] for name in levels}
     for x, y, _ in grid[:: max(1, len(grid) // VIEWS)]:

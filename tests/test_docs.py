@@ -12,7 +12,7 @@ import typer
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.cli.app import app
-from napari_slide2pixel.study import train, train_segmenter
+from napari_slide2pixel.runs import train, train_segmenter
 from tests import making
 
 ROOT = Path(__file__).parents[1]

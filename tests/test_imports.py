@@ -29,15 +29,5 @@ def test_heavy_libraries_load_only_when_needed(slide_path, code, unwanted):
     assert printed.strip() == "[]"
 
 
-def test_a_model_loads_after_the_viewer_has_drawn(model_folder):
-    script = (
-        "import sys, napari, napari_slide2pixel as s2p\n"
-        "napari.Viewer().screenshot(flash=False)\n"
-        "print(s2p.load_model(sys.argv[1]).card.lesion)"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", script, model_folder], text=True)
-    assert printed.strip() == "necrosis"
-
-
 def test_every_public_name_exists():
     assert all(callable(getattr(s2p, name)) for name in s2p.__all__)

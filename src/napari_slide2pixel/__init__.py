@@ -7,7 +7,8 @@ import os
 
 import lazy_loader
 
-# Before anything imports them: onnxruntime's own switch can come too late.
-os.environ["HF_HUB_DISABLE_TELEMETRY"] = os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Off unless the user has set them. This comes first: onnxruntime reads its switch on import.
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -2,7 +2,16 @@
 
 
 class Slide2PixelError(Exception):
-    """A fault in the user's input. The message names the file, the value and the fix."""
+    """A fault in the user's input. The message names the file, the value and the fix.
+
+    Attributes:
+        setting: The name of the argument that would mend the fault, such as `mpp`, or an empty
+            string. The command line and the widgets each add how it is set there.
+    """
+
+    def __init__(self, message: str, setting: str = "") -> None:
+        super().__init__(message)
+        self.setting = setting
 
 
 class RunError(Slide2PixelError):

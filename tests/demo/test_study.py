@@ -2,7 +2,7 @@ import numpy as np
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo import study
-from napari_slide2pixel.manifest import labels_of, read_manifest
+from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
 from napari_slide2pixel.progress import no_progress
 
 

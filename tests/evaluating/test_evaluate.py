@@ -10,12 +10,12 @@ from sklearn.metrics import roc_auc_score
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.evaluating import stability
+from napari_slide2pixel.evaluating.agreement import METRICS
 from napari_slide2pixel.evaluating.experiments import Experiments
+from napari_slide2pixel.evaluating.overlap import overlap_iou, precision
 from napari_slide2pixel.evaluating.summary import Summary, summarise
-from napari_slide2pixel.explaining.agreement import METRICS
 from napari_slide2pixel.explaining.explanation import percentile_ranks
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.metrics.overlap import overlap_iou, precision
 from napari_slide2pixel.reports.explained_slide import explained_slide
 from tests import making
 from tests.making import TILE

@@ -15,9 +15,9 @@ from scipy.stats import rankdata
 from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import percentile_ranks
-from napari_slide2pixel.networks.backbones import normalised
 from tests.making import TILE
 
 LAYERS = [

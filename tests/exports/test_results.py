@@ -13,9 +13,9 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.annotations.tracing import traced
 from napari_slide2pixel.geometry import Box
-from napari_slide2pixel.manifest import labels_of, read_manifest
-from napari_slide2pixel.results.review import Verdict
-from napari_slide2pixel.study.saved import SavedStudy
+from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
+from napari_slide2pixel.review.verdicts import Verdict
+from napari_slide2pixel.runs.saved import SavedStudy
 from tests.making import TILE
 
 

@@ -8,7 +8,7 @@ import timm
 from PIL import Image
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.explaining.agreement import METRICS
+from napari_slide2pixel.evaluating.agreement import METRICS
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.slide_view import ATTRIBUTION, MASK, SCORES
 from tests import making

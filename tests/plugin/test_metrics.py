@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.metrics.overlap import overlap_iou
+from napari_slide2pixel.evaluating.overlap import overlap_iou
 from napari_slide2pixel.plugin.slide_view import ATTRIBUTION, OVERLAP, PREDICTION
 from tests import making
 from tests.making import TILE

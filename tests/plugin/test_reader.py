@@ -13,9 +13,9 @@ from qtpy.QtWidgets import QAbstractSpinBox, QApplication, QComboBox, QLineEdit,
 from napari_slide2pixel.plugin.launch import open_viewer
 from napari_slide2pixel.plugin.shapes import annotations_of
 from napari_slide2pixel.plugin.study_table import DOSE, SCORE
-from napari_slide2pixel.results.drawings import outlines_by_reader
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.results.sightings import Sightings
+from napari_slide2pixel.review.drawings import outlines_by_reader
+from napari_slide2pixel.review.sightings import Sightings
 from napari_slide2pixel.slides import slide as slides
 from tests import making
 

@@ -13,10 +13,10 @@ from qtpy.QtGui import QWheelEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.networks import model as models
+from napari_slide2pixel.models import model as models
 from napari_slide2pixel.plugin.slide_view import ATTRIBUTION, MASK, SCORES
 from napari_slide2pixel.plugin.study_table import DOSE, SCORE, SLIDE
-from napari_slide2pixel.study import slide_task, train
+from napari_slide2pixel.runs import slide_task, train
 from tests import making
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.networks import encoder
-from napari_slide2pixel.networks.familiarity import SAMPLE_TILES
+from napari_slide2pixel.encoders import encoder
+from napari_slide2pixel.models.familiarity import SAMPLE_TILES
 from napari_slide2pixel.scoring import screening
 from tests import making
 from tests.making import TILE

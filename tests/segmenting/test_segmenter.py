@@ -9,9 +9,9 @@ from sklearn import metrics
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.segmenting.examples import UNANNOTATED, labels_in
 from napari_slide2pixel.segmenting.fit import pixel_figures
 from napari_slide2pixel.segmenting.macenko import find_stains, normalise_stains
+from napari_slide2pixel.segmenting.training_tiles import UNANNOTATED, labels_in
 from napari_slide2pixel.segmenting.unet import dice_loss
 from tests import making
 

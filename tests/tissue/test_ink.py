@@ -3,8 +3,8 @@ import pytest
 from PIL import Image, ImageDraw
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.tissue.grid import coverage_of, tissue_tiles
 from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 from tests import making
 
 PENS = {"blue": (25, 55, 170), "green": (30, 140, 80), "black": (25, 25, 30)}
@@ -42,8 +42,8 @@ def tissue(request):
 def examine(tmp_path, pixels):
     slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels, compression=None))
     mask = find_tissue(slide)
-    grid = tissue_tiles(slide, mask, 512)
-    return {(tile.x // 512, tile.y // 512) for tile in grid}, coverage_of(mask, grid)
+    plan = plan_slide(slide, Tiling(), tissue=mask)
+    return {(tile.x // 512, tile.y // 512) for tile in plan.grid}, plan.coverage
 
 
 @pytest.mark.parametrize("pen", PENS)

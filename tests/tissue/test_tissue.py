@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
+import shapely
 from hypothesis import given
 from hypothesis import strategies as st
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.geometry import Tile, ceil_div
-from napari_slide2pixel.tissue.grid import tissue_tiles
-from napari_slide2pixel.tissue.mask import TissueMask, find_tissue
+from napari_slide2pixel.tissue.mask import TissueMask
+from napari_slide2pixel.tissue.plan import LeftOut, SlidePlan, Tiling, plan_slide
 from tests import making
 
 LIVER = making.liver(1024, 1024, [making.blob(np.random.default_rng(0), 700, 700, 220)])
@@ -14,7 +16,7 @@ LIVER = making.liver(1024, 1024, [making.blob(np.random.default_rng(0), 700, 700
 
 def tiles_of(tmp_path, pixels):
     slide = s2p.open_slide(making.write_slide(tmp_path / "slide.tif", pixels, compression=None))
-    return [(tile.x // 512, tile.y // 512) for tile in tissue_tiles(slide, find_tissue(slide), 512)]
+    return [(tile.x // 512, tile.y // 512) for tile in plan_slide(slide, Tiling()).grid]
 
 
 @pytest.mark.parametrize("glass", [255, 244, 205, 0, (236, 228, 238), (205, 220, 240)], ids=str)
@@ -46,4 +48,18 @@ def test_a_tile_is_kept_when_a_count_of_its_pixels_says_so(slide_path, seed, ste
         for x in range(0, slide.width, size)
         if 5 * pixels[y : y + size, x : x + size].sum() >= 4 * size**2
     ]
-    assert tissue_tiles(slide, TissueMask(cells, np.zeros_like(cells), step), size) == expected
+    assert (
+        SlidePlan(slide, Tiling(size), TissueMask(cells, np.zeros_like(cells), step), None).grid
+        == expected
+    )
+
+
+def test_the_plan_gives_a_reason_for_all_tissue_that_it_leaves_out(tmp_path):
+    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", making.noise(256, 64)))
+    cells, ink = np.ones((4, 16), bool), np.zeros((4, 16), bool)
+    cells[:2, 4:8], ink[0, 8] = False, True
+    region = Annotations([Region(shapely.box(0, 0, 9, 9))])
+    plan = plan_slide(slide, Tiling(64), tissue=TissueMask(cells, ink, 16), region=region)
+    expected = [0, LeftOut.TOO_LITTLE_TISSUE, LeftOut.PEN, LeftOut.OUTSIDE_THE_REGION]
+    assert plan.reasons()[3, ::4].tolist() == expected
+    assert np.array_equal(plan.reasons() > 0, plan.coverage.unexamined)

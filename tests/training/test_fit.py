@@ -4,7 +4,7 @@ import torch
 from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.training.evidence import slide_figures
+from napari_slide2pixel.training.figures import slide_figures
 from napari_slide2pixel.training.fit import slide_logits
 
 LESION = np.linspace(-2, 2, 24)

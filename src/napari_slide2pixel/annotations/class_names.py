@@ -2,7 +2,7 @@
 
 import re
 
-from napari_slide2pixel.tables import words
+from napari_slide2pixel.files.text import words
 
 _HEALTHY = re.compile(
     r"\b(healthy|norm|normal\w*|benign|negative|neg|unremarkable|uninvolved|gesund\w*|saine?)\b|正常"

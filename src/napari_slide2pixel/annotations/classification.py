@@ -8,7 +8,7 @@ from typing import Any
 
 from napari_slide2pixel.annotations.regions import UNCLASSIFIED, Colour, Region
 from napari_slide2pixel.annotations.xml import hex_colour
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.files.text import comparable
 
 # QuPath's, scripts', the Digital Slide Archive's, and TIAToolbox's "type".
 _CLASS_KEYS = (
@@ -84,6 +84,6 @@ def _colour(stated: Any) -> Colour | None:
 
 def _own_colour(region: Region) -> Colour:
     """Return a strong colour that is the same for a class in every file."""
-    hue = zlib.crc32(ascii(folded(region.class_name)).encode()) / 2**32
+    hue = zlib.crc32(ascii(comparable(region.class_name)).encode()) / 2**32
     red, green, blue = (round(255 * each) for each in colorsys.hsv_to_rgb(hue, 0.9, 0.8))
     return red, green, blue

@@ -1,10 +1,8 @@
 """GeoJSON from QuPath and other programs: a collection, a list of features, or a single one."""
 
-import gc
 import gzip
 import json
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,15 +24,14 @@ from napari_slide2pixel.annotations.regions import (
     as_points,
     line_from_points,
 )
-from napari_slide2pixel.storage import atomic
+from napari_slide2pixel.files.drafts import atomic
 
 _DECIMALS = 2  # QuPath's own precision
 _CHILDREN = ("childObjects", "children")
 
 
 def parse_geojson(data: bytes) -> list[Region]:
-    with _collector_paused():
-        document = json.loads(data, object_hook=_with_arrays)
+    document = json.loads(data, object_hook=_with_arrays)
     return [region for feature, name in _features(document) for region in _regions(feature, name)]
 
 
@@ -83,18 +80,6 @@ def reshaped(region: Region, geometry: BaseGeometry) -> Region:
 
 def _without(parsed: Mapping[str, Any], *keys: str) -> dict[str, Any]:
     return {key: value for key, value in parsed.items() if key not in keys and value is not None}
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A list for each vertex sets off Python's garbage collector again and again, for nothing."""
-    was_on = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_on:
-            gc.enable()
 
 
 def _with_arrays(parsed: dict[str, Any]) -> dict[str, Any]:

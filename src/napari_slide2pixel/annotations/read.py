@@ -20,9 +20,9 @@ from napari_slide2pixel.annotations.ndpa import parse_ndpa
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.annotations.xml import parse_xml
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import StrPath
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import StrPath
-from napari_slide2pixel.tables import folded
 
 ANNOTATION_SUFFIXES = (
     ".geojson",
@@ -96,7 +96,7 @@ def classes_in(paths: Iterable[Path]) -> list[str]:
     names: dict[str, str] = {}
     for path in paths:
         for name in Annotations(_read_all(path)[0]).classes:
-            names.setdefault(folded(name), name)
+            names.setdefault(comparable(name), name)
     return sorted(names.values())
 
 

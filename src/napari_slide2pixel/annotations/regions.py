@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike, NDArray
 from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.annotations.truth import Centres, Truth
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Box, Mask
-from napari_slide2pixel.tables import folded
 
 UNCLASSIFIED = "Unclassified"
 
@@ -54,7 +54,7 @@ class Annotations(Truth):
         mask = np.zeros((len(ys), len(xs)), bool)
         for index in self._index.query(shapely.box(xs[0] - 1, ys[0] - 1, xs[-1] + 1, ys[-1] + 1)):
             region = self._areas[index]
-            if folded(region.class_name) not in classes:
+            if comparable(region.class_name) not in classes:
                 continue
             left, top, right, bottom = region.geometry.bounds
             across = slice(*np.searchsorted(xs, (left, right)))

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from napari_slide2pixel.annotations.class_names import means_no_lesion
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.tables import folded
 
 Centres = NDArray[np.float64]
 
@@ -36,15 +36,15 @@ class Truth(ABC):
         Class names match in any letter case.
         """
         named = [classes] if isinstance(classes, str) else classes
-        known = set(map(folded, self.classes))
+        known = set(map(comparable, self.classes))
         for name in named or ():
-            if folded(name) not in known:
+            if comparable(name) not in known:
                 raise Slide2PixelError(
                     f"The annotations have no area of class {name!r}. They have: "
                     f"{', '.join(self.classes) or 'none'}."
                 )
         xs, ys = pixel_centres(x, y, width, height, shape or (height, width))
-        return self._contains(xs, ys, known if named is None else set(map(folded, named)))
+        return self._contains(xs, ys, known if named is None else set(map(comparable, named)))
 
     @abstractmethod
     def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
@@ -56,16 +56,16 @@ def class_for(lesion: str, classes: Collection[str]) -> str | None:
 
     None means that the user must choose.
     """
-    if alike := [name for name in classes if folded(name) == folded(lesion)]:
+    if alike := [name for name in classes if comparable(name) == comparable(lesion)]:
         return alike[0]
-    if len(set(map(folded, classes))) == 1 and not means_no_lesion(min(classes)):
+    if len(set(map(comparable, classes))) == 1 and not means_no_lesion(min(classes)):
         return min(classes)
     return None
 
 
 def class_note(lesion: str, class_name: str | None) -> str:
     """Return the sentence that goes with figures from a class not named like the lesion."""
-    if not class_name or folded(class_name) == folded(lesion):
+    if not class_name or comparable(class_name) == comparable(lesion):
         return ""
     return f"The class {class_name!r} was taken for the model's lesion, {lesion}."
 

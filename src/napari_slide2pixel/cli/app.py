@@ -21,6 +21,7 @@ from napari_slide2pixel.cli import (
     train_segmenter,
     view,
 )
+from napari_slide2pixel.cli.options import REMEDIES
 from napari_slide2pixel.cli.terminal import warn
 from napari_slide2pixel.errors import Slide2PixelError
 
@@ -50,10 +51,11 @@ for command in (
 def main() -> None:
     # These would repeat, less clearly, what our own message says.
     logging.getLogger("tifffile").addFilter(lambda record: False)
+    warnings.filterwarnings("ignore", module="openpyxl")  # about a workbook's styles
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
     warnings.formatwarning = lambda message, *_, **__: f"Warning: {message}\n"
     try:
         app()
     except Slide2PixelError as error:
-        warn(f"Error: {error}")
+        warn(f"Error: {error} {REMEDIES.get(error.setting, '')}".strip())
         sys.exit(1)

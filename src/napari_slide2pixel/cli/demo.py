@@ -18,7 +18,7 @@ def demo(
     """Draw a synthetic liver study, train on it, and open unseen slides, ranked."""
     from napari_slide2pixel.demo.run import prepare_demo
     from napari_slide2pixel.demo.study import Demo
-    from napari_slide2pixel.storage import REPORT_FILE
+    from napari_slide2pixel.files.storage import REPORT_FILE
 
     place = Demo.at(folder)
     with progress_bars() as progress:

@@ -41,9 +41,9 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure how accurate, stable and faithful the explanations are."""
-    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.reports.evaluation import headlines, mean_text, report_evaluation
-    from napari_slide2pixel.study.evaluate import evaluate
+    from napari_slide2pixel.runs.evaluate import evaluate
 
     loaded = load_model(model, class_name=model_class)
     with progress_bars() as progress:

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import MovedSlides
+from napari_slide2pixel.cli.options import REMEDIES, MovedSlides
 from napari_slide2pixel.cli.terminal import end_with_faults, progress_bars, say
 
 
@@ -14,9 +14,11 @@ def explain(
     slides: MovedSlides = None,
 ) -> None:
     """Save explanations of each slide's top tiles, so that they open at once."""
-    from napari_slide2pixel.study.saved import explain_study
+    from napari_slide2pixel.runs.saved import explain_study
 
     with progress_bars() as progress:
         faults = explain_study(results, top=top, model=model, slides=slides, progress=progress)
     say(f"The explanations are in {results}. `view` shows them, and `export` writes them out.")
+    if faults:
+        say(REMEDIES["slides"])
     end_with_faults("NOT EXPLAINED", faults)

@@ -48,8 +48,8 @@ def export(
 
 def _export_model(source: Path, class_name: str | None, out: Path, overwrite: bool) -> None:
     from napari_slide2pixel.exports.models import export_wsinfer, pack_model
-    from napari_slide2pixel.networks.model import load_model
-    from napari_slide2pixel.networks.sources import PACK_SUFFIX
+    from napari_slide2pixel.models.model import load_model
+    from napari_slide2pixel.models.sources import PACK_SUFFIX
 
     model = load_model(source, class_name=class_name)
     if out.suffix.lower() == PACK_SUFFIX:

@@ -1,17 +1,16 @@
 """Options that several commands take."""
 
-import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 
-def _move_cache(folder: Path | None) -> None:
+def _move_cache(context: typer.Context, folder: Path | None) -> None:
     if folder:
-        from napari_slide2pixel.storage import CACHE_VARIABLE
+        from napari_slide2pixel.files.storage import cache_at
 
-        os.environ[CACHE_VARIABLE] = str(folder.absolute())
+        context.with_resource(cache_at(folder))
 
 
 Mpp = Annotated[
@@ -38,3 +37,16 @@ ModelSource = Annotated[
     Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
 ]
 ModelClass = Annotated[str | None, typer.Option(help="The class to look for, of a WSInfer model.")]
+
+REMEDIES = {
+    "cache": "--cache FOLDER moves the cache.",
+    "class_name": "Use --class NAME, or in evaluate --model-class NAME.",
+    "classes": "Use --class NAME.",
+    "include_trained": "Train with --hold-out, or pass --include-trained for figures that flatter.",
+    "lesion_class": "Use --class NAME.",
+    "mpp": "--mpp gives the pixel size of all slides that the manifest has none for.",
+    "overwrite": "--overwrite replaces what is there.",
+    "positive": "The option for that is --positive LABEL.",
+    "slides": "If the slides have moved, say where they are now with --slides FOLDER.",
+}
+"""How each setting that an error can name is given on the command line."""

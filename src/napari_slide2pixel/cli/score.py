@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import Cache, ModelSource, Mpp, Scheduler
+from napari_slide2pixel.cli.options import REMEDIES, Cache, ModelSource, Mpp, Scheduler
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_ranking,
@@ -32,10 +32,10 @@ def score(
     cache: Cache = None,
 ) -> None:
     """Score slides tile by tile, and rank them. After a stop, the same command resumes."""
-    from napari_slide2pixel.networks.model import load_model
+    from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.reports.study import report_study
     from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
-    from napari_slide2pixel.study.score import score_study
+    from napari_slide2pixel.runs.score import score_study
 
     loaded = load_model(model, class_name=class_name)
     with progress_bars() as progress:
@@ -54,5 +54,7 @@ def score(
         report = report_study(out, leading=leading, progress=progress)
     print_ranking(ranking)
     say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE} and {report}")
-    if any(record.has_failed for record in ResultsFolder(out).records.values()):
+    if failed := [record for record in ResultsFolder(out).records.values() if record.has_failed]:
+        for setting in REMEDIES.keys() & {record.setting for record in failed}:
+            tell(REMEDIES[setting])
         raise typer.Exit(SOME_SLIDES_FAILED)

@@ -23,8 +23,8 @@ def tggates(
     overwrite: Overwrite = False,
 ) -> None:
     """Build a manifest from Open TG-GATEs' tables."""
-    from napari_slide2pixel.storage import write_table
-    from napari_slide2pixel.tggates import build_manifest
+    from napari_slide2pixel.files.storage import write_table
+    from napari_slide2pixel.manifests.tggates import build_manifest
 
     if out.exists() and not overwrite:
         raise Slide2PixelError(f"{out} exists. Choose a new name, or pass --overwrite.")

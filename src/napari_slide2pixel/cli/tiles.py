@@ -18,22 +18,22 @@ def tiles(
     """List a slide's tissue tiles, and draw them on a preview."""
     import pandas as pd
 
-    from napari_slide2pixel.networks.sources import model_folder, model_tile_size
+    from napari_slide2pixel.files.storage import write_table
+    from napari_slide2pixel.models.sources import model_folder, model_tiling
     from napari_slide2pixel.reports.preview import save_tile_preview
     from napari_slide2pixel.slides.slide import open_slide
-    from napari_slide2pixel.storage import write_table
-    from napari_slide2pixel.tissue.grid import TILE_SIZE, coverage_of, tissue_tiles
     from napari_slide2pixel.tissue.mask import find_tissue
+    from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 
     table, preview = out / "tiles.csv", out / "preview.png"
     opened = open_slide(slide, mpp=mpp)
-    size = model_tile_size(model_folder(model), opened) if model else TILE_SIZE
+    tiling = model_tiling(model_folder(model)) if model else Tiling()
     if not overwrite and (table.exists() or preview.exists()):
         raise Slide2PixelError(f"{out} holds tiles. Choose a new folder, or pass --overwrite.")
     with progress_bars(resumes=False) as progress:
-        tissue = find_tissue(opened, progress=progress)
-    grid = tissue_tiles(opened, tissue, size)
+        plan = plan_slide(opened, tiling, tissue=find_tissue(opened, progress=progress))
+    grid = plan.grid
     write_table(table, pd.DataFrame(grid))
     save_tile_preview(preview, opened, grid)
-    say(f"{len(grid)} tiles of {size} px are listed in {table} and drawn in {preview}")
-    say(f"They cover {coverage_of(tissue, grid).share:.0%} of the tissue.")
+    say(f"{len(grid)} tiles of {plan.size} px are listed in {table} and drawn in {preview}")
+    say(f"They cover {plan.coverage.share:.0%} of the tissue.")

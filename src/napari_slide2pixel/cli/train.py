@@ -42,9 +42,9 @@ def train(
     cache: Cache = None,
 ) -> None:
     """Train a model from slide labels, and measure it by cross-validation."""
+    from napari_slide2pixel.files.storage import REPORT_FILE
     from napari_slide2pixel.reports.training import report_training
-    from napari_slide2pixel.storage import REPORT_FILE
-    from napari_slide2pixel.study.train import train_model
+    from napari_slide2pixel.runs.train import train_model
 
     with progress_bars() as progress:
         metrics = train_model(

@@ -35,7 +35,7 @@ def train_segmenter(
 ) -> None:
     """Train a U-Net on annotations, to stand in for them where there are none."""
     from napari_slide2pixel.reports.page import figure_text
-    from napari_slide2pixel.study.train_segmenter import train_segmenter
+    from napari_slide2pixel.runs.train_segmenter import train_segmenter
 
     with progress_bars(resumes=False) as progress:
         card = train_segmenter(

@@ -3,12 +3,12 @@
 import pandas as pd
 
 from napari_slide2pixel.demo.study import LESION, Demo, draw_study
-from napari_slide2pixel.networks.model import Model, load_model
+from napari_slide2pixel.models.model import Model, load_model
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.study import report_study
 from napari_slide2pixel.reports.training import report_training
-from napari_slide2pixel.study.score import score_study
-from napari_slide2pixel.study.train import train_model
+from napari_slide2pixel.runs.score import score_study
+from napari_slide2pixel.runs.train import train_model
 
 
 def prepare_demo(demo: Demo, progress: Progress) -> tuple[Model, pd.DataFrame]:

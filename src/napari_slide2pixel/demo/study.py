@@ -14,9 +14,10 @@ from napari_slide2pixel.annotations.geojson import write_geojson
 from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.demo.liver import MPP, Stain, blob, draw_liver
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import cache_folder, write_table
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.progress import Progress
-from napari_slide2pixel.storage import atomic, cache_folder, write_table
 
 LESION = "necrosis"
 _STUDIES = 5

@@ -1,1 +1,1 @@
-"""Whether explanations can be trusted: the paper's experiments, and two checks of ours."""
+"""All that judges a map: agreement with annotations, stability and checks."""

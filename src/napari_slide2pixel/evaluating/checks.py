@@ -11,12 +11,12 @@ from PIL import Image, ImageFilter
 from scipy.special import expit
 from scipy.stats import pearsonr
 
+from napari_slide2pixel.evaluating.overlap import iou_chance, overlap_iou
 from napari_slide2pixel.explaining.explain import explain_tile
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, STEADY, Explanation
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.metrics.overlap import iou_chance, overlap_iou
-from napari_slide2pixel.networks.head import tile_logits
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.models.head import tile_logits
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.slides.slide import Slide
 
 BLURRED_SHARES = (0.1, 0.2, 0.4)

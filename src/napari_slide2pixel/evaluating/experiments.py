@@ -12,20 +12,20 @@ from scipy.special import expit
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.annotations.truth import Truth
 from napari_slide2pixel.evaluating import stability
+from napari_slide2pixel.evaluating.agreement import COLUMNS, agreement_row
 from napari_slide2pixel.evaluating.checks import Row, blur_rows, randomised_rows
-from napari_slide2pixel.evaluating.examples import PairExample, TileExample
-from napari_slide2pixel.explaining.agreement import COLUMNS, agreement_row
+from napari_slide2pixel.evaluating.illustrations import PairIllustration, TileIllustration
+from napari_slide2pixel.evaluating.overlap import iou_chance
 from napari_slide2pixel.explaining.explain import explain_tiles
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Mask, Tile
-from napari_slide2pixel.metrics.overlap import iou_chance
-from napari_slide2pixel.networks.head import tile_logits
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.models.head import tile_logits
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.calls import is_suspected
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.cache import cached_tissue
-from napari_slide2pixel.tissue.grid import grid_from, tissue_tiles
+from napari_slide2pixel.tissue.plan import plan_slide
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 CHECKED_TILES = 3
@@ -47,10 +47,10 @@ class Reference:
 
 
 @dataclass
-class Findings:
+class Measurements:
     rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
-    tile: TileExample | None = None
-    pair: PairExample | None = None
+    tile: TileIllustration | None = None
+    pair: PairIllustration | None = None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: pd.DataFrame(rows) for name, rows in self.rows.items() if rows}
@@ -68,16 +68,14 @@ class Experiments:
     ) -> None:
         self._slide, self._model, self._reference = slide, model, reference
         self._seed, self._progress, self._side = seed, progress, model.card.tile_size
-        self._findings = Findings()
+        self._measurements = Measurements()
 
-    def run(self, sample: int | None, *, steady: bool) -> Findings:
+    def run(self, sample: int | None, *, steady: bool) -> Measurements:
         """`sample` limits the tiles: so many that are annotated, and so many others."""
-        slide, card = self._slide, self._model.card
-        tissue, least = cached_tissue(slide, self._progress), card.tissue_rule.min_tissue
-        size = card.tile_size_on(slide)
-        grid = tissue_tiles(slide, tissue, size, least)
-        grid = self._sampled(grid, sample) if sample else grid
-        others = [grid_from(slide, tissue, at, least) for at in stability.shifted(Tile(0, 0, size))]
+        slide = self._slide
+        plan = plan_slide(slide, self._model.card.tiling, progress=self._progress)
+        size, grid = plan.size, self._sampled(plan.grid, sample) if sample else plan.grid
+        others = [plan.grid_from(x, y) for x, y, _ in stability.shifted(Tile(0, 0, size))]
         # The last grid's tiles are never the first of a pair; in a sample, nor are the others'.
         logits = self._logits(grid if sample else grid + others[0] + others[1])
         scores = {tile: float(expit(logit)) for tile, logit in logits.items()}
@@ -85,7 +83,7 @@ class Experiments:
 
         compared = self._record_tiles(grid, logits)
         leading = sorted(grid, key=logits.__getitem__, reverse=True)
-        checked = {tile for tile in leading[:CHECKED_TILES] if scores[tile] >= 0.5}
+        checked = {tile for tile in leading[:CHECKED_TILES] if is_suspected(scores[tile])}
         pictured = next((tile for tile in leading if compared.get(tile)), None)
         partners = defaultdict(list)
         for pair in pairs:
@@ -103,13 +101,15 @@ class Experiments:
                 self._compare(explanation, keep=tile == pictured)
             if tile in checked:
                 for name, check in (("blurring", blur_rows), ("randomising", randomised_rows)):
-                    self._findings.rows[name] += check(slide, self._model, explanation, self._seed)
+                    self._measurements.rows[name] += check(
+                        slide, self._model, explanation, self._seed
+                    )
             if tile in paired:
                 seen = {other: kept for other, kept in seen.items() if other.y > tile.y - size}
                 seen[tile] = _packed(explanation)
                 for pair in partners[tile]:
                     self._compare_pair(pair, seen, keep=pair == pictured_pair)
-        return self._findings
+        return self._measurements
 
     def _sampled(self, grid: list[Tile], count: int) -> list[Tile]:
         rng, kept = np.random.default_rng(self._seed), defaultdict(list)
@@ -139,7 +139,7 @@ class Experiments:
             self._progress("Finding the lesion", done, len(grid))
             area = np.nan if (truth := self._truth(tile)) is None else float(truth.mean())
             row = {"score": expit(logits[tile]), "logit": logits[tile], "lesion_area": area}
-            self._findings.rows["tiles"].append(tile._asdict() | row)
+            self._measurements.rows["tiles"].append(tile._asdict() | row)
             if area > 0 or self._reference.is_predicted:
                 compared[tile] = area
         return compared
@@ -151,9 +151,9 @@ class Experiments:
         for kind in explanation.maps:
             for threshold in THRESHOLDS:
                 row = agreement_row(explanation, truth, kind, threshold)
-                self._findings.rows["agreement"].append(dict(zip(COLUMNS, row, strict=True)))
+                self._measurements.rows["agreement"].append(dict(zip(COLUMNS, row, strict=True)))
         if keep:
-            self._findings.tile = TileExample(
+            self._measurements.tile = TileIllustration(
                 self._slide.read_tile(tile, self._side),
                 np.array(list(explanation.maps.values()), np.float16),
                 truth,
@@ -181,13 +181,15 @@ class Experiments:
             figures = stability.pair_figures(first, second, (a, b))
             setting = {"map": kind, "threshold": threshold}
             chance = {"iou_chance": iou_chance(threshold)}
-            self._findings.rows["pairs"].append(
+            self._measurements.rows["pairs"].append(
                 first._asdict() | place | setting | figures | chance
             )
             if keep and (kind, threshold) == (DEFAULT_KIND, DEFAULT_THRESHOLD):
                 pixels = np.array([self._slide.read_tile(tile, self._side) for tile in pair])
                 shift = stability.mask_shift(first, second, self._side)
-                self._findings.pair = PairExample(pixels, np.array([a, b]), shift, figures["iou"])
+                self._measurements.pair = PairIllustration(
+                    pixels, np.array([a, b]), shift, figures["iou"]
+                )
 
 
 def _packed(explanation: Explanation) -> _Seen:

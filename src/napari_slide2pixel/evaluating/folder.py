@@ -9,11 +9,11 @@ import pandas as pd
 from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.evaluating.examples import PAIR_EXAMPLE, TILE_EXAMPLE, save_example
-from napari_slide2pixel.evaluating.experiments import Findings
+from napari_slide2pixel.evaluating.experiments import Measurements
+from napari_slide2pixel.evaluating.illustrations import PAIR_FILE, TILE_FILE, save_illustration
 from napari_slide2pixel.evaluating.summary import TABLES
-from napari_slide2pixel.storage import (
-    atomic,
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import (
     digest,
     file_digest,
     read_record,
@@ -34,7 +34,7 @@ def slide_folder(out: Path, name: str) -> Path:
 
 
 def saved_source(folder: Path) -> str | None:
-    """Return the digest of what a slide's findings came from, if they are whole."""
+    """Return the digest of what a slide's measurements came from, if they are whole."""
     with suppress(Slide2PixelError, OSError):
         done = read_record(folder / _DONE_FILE, _Done)
         if all(file_digest(folder / name) == own for name, own in done.files.items()):
@@ -42,16 +42,18 @@ def saved_source(folder: Path) -> str | None:
     return None
 
 
-def save_findings(folder: Path, name: str, study: str, findings: Findings, source: str) -> None:
+def save_measurements(
+    folder: Path, name: str, study: str, measurements: Measurements, source: str
+) -> None:
     with atomic(folder) as draft:
-        for kind, table in findings.tables().items():
+        for kind, table in measurements.tables().items():
             write_table(
                 draft / f"{kind}.csv",
                 table.assign(slide=name, study=study)[["slide", "study", *table]],
             )
-        for file, example in ((TILE_EXAMPLE, findings.tile), (PAIR_EXAMPLE, findings.pair)):
-            if example:
-                save_example(draft / file, example)
+        for file, illustration in ((TILE_FILE, measurements.tile), (PAIR_FILE, measurements.pair)):
+            if illustration:
+                save_illustration(draft / file, illustration)
         files = {path.name: file_digest(path) for path in draft.iterdir()}
         write_record(draft / _DONE_FILE, _Done(source=source, files=files))
 

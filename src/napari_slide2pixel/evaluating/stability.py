@@ -5,8 +5,8 @@ from itertools import product
 
 import numpy as np
 
+from napari_slide2pixel.evaluating.overlap import in_overlap, overlap_iou
 from napari_slide2pixel.geometry import Mask, Tile
-from napari_slide2pixel.metrics.overlap import in_overlap, overlap_iou
 
 LEAST_SCORE = 0.2
 THRESHOLDS = (0.8, 0.9)

@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
-from napari_slide2pixel.explaining.agreement import METRICS
-from napari_slide2pixel.metrics.counts import auc_from_histograms, interval, ratio, resampled
+from napari_slide2pixel.evaluating.agreement import METRICS
+from napari_slide2pixel.statistics.counts import auc_from_histograms, interval, ratio, resampled
 
 SUMMARY_FILE = "summary.json"
 TABLES = ("tiles", "agreement", "pairs", "blurring", "randomising")

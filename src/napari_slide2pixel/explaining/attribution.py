@@ -9,12 +9,12 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from napari_slide2pixel.encoders.encoder import Encoder
+from napari_slide2pixel.encoders.runtimes.device import memory_format, using
+from napari_slide2pixel.encoders.runtimes.fusing import SHIFT
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.device import memory_format, using
-from napari_slide2pixel.networks.encoder import Encoder
-from napari_slide2pixel.networks.folding import SHIFT
-from napari_slide2pixel.networks.head import lesion_logit
+from napari_slide2pixel.models.head import lesion_logit
 
 
 class Attributor:
@@ -26,7 +26,7 @@ class Attributor:
     def __init__(self, encoder: Encoder, head: nn.Module) -> None:
         self._device, self._lock = encoder.device, threading.Lock()
         self.batch_size = 1 if self._device.type == "cpu" else 8
-        self._normalise, self._network = encoder.normalise, encoder.folded()
+        self._normalise, self._network = encoder.normalise, encoder.fused()
         with using(self._device):
             self._head = copy.deepcopy(head).to(self._device)
         self._contextual: dict[torch.Size, torch.Tensor] = {}
@@ -83,7 +83,7 @@ class Attributor:
     def _watch_layer(self, layer: nn.Module, _: object, output: torch.Tensor) -> torch.Tensor:
         if not torch.is_grad_enabled():
             return output
-        # Folding added batch norm's shift. Its scale cancels between activation and gradient.
+        # Fusing added batch norm's shift. Its scale cancels between activation and gradient.
         activation = output.detach() - getattr(layer, SHIFT, 0)
 
         def reduce(gradient: torch.Tensor) -> None:

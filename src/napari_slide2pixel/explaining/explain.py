@@ -10,7 +10,7 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation, percentile_ranks
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.slides.slide import Slide
 
 _attributors: WeakKeyDictionary[Model, Attributor] = WeakKeyDictionary()
@@ -27,7 +27,7 @@ def explain_tiles(
     slide: Slide, model: Model, corners: Iterable[tuple[int, int] | Tile], *, steady: bool = False
 ) -> Iterator[Explanation]:
     """Yield an explanation for each corner in turn, computed in batches where that is faster."""
-    size = model.card.tile_size_on(slide)
+    size = model.card.tiling.size_on(slide)
     tiles = [Tile(int(corner[0]), int(corner[1]), size) for corner in corners]
     for x, y, _ in tiles:
         if not (0 <= x < slide.width and 0 <= y < slide.height):

@@ -6,8 +6,9 @@ from pathlib import Path
 import numpy as np
 
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import DAMAGED_ARRAYS
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.storage import DAMAGED_ARRAYS, atomic
 
 _STEPS = 10_000  # ranks are rounded down, so a threshold of four decimals gives the same mask
 

@@ -2,25 +2,19 @@
 
 import copy
 import tempfile
-import warnings
 import zipfile
 from pathlib import Path
 
 import torch
 from torch import nn
 
+from napari_slide2pixel.encoders.layers import probe_batch
+from napari_slide2pixel.encoders.weights import CONFIG_FILE
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.layers import probe_batch
-from napari_slide2pixel.networks.model import Model
-from napari_slide2pixel.networks.weights import CONFIG_FILE
-from napari_slide2pixel.networks.wsinfer import Step, ZooConfig
-from napari_slide2pixel.storage import (
-    StrPath,
-    atomic,
-    require_free,
-    require_model_place,
-    write_bytes,
-)
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import StrPath, require_free, require_model_place, write_bytes
+from napari_slide2pixel.models.model import Model
+from napari_slide2pixel.models.wsinfer import Step, ZooConfig
 
 TORCHSCRIPT_FILE = "torchscript_model.pt"
 
@@ -47,10 +41,7 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
         ],
     )
     whole = copy.deepcopy(nn.Sequential(model.encoder.network, model.head)).eval()
-    with (
-        atomic(out) as draft,
-        warnings.catch_warnings(action="ignore"),
-    ):  # TorchScript is deprecated
+    with atomic(out) as draft:
         write_bytes(
             draft / CONFIG_FILE, config.model_dump_json(indent=2, exclude_none=True).encode()
         )

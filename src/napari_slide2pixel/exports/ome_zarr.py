@@ -10,9 +10,9 @@ from PIL import Image
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.slides.formats import ZARR_INDEX_FILES
-from napari_slide2pixel.storage import atomic
 
 _COARSEST_SIDE, _CHUNK = 1024, 512
 _NAME = "slide2pixel attribution"

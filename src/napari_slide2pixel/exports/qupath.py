@@ -13,7 +13,8 @@ from napari_slide2pixel.annotations.regions import Colour, Region
 from napari_slide2pixel.annotations.tracing import traced
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.results.calls import is_suspected
 from napari_slide2pixel.results.scores import Scores
 
 _ORANGE, _BLUE, _GREY, _YELLOW = (230, 97, 0), (0, 114, 178), (144, 144, 144), (255, 230, 0)
@@ -24,7 +25,7 @@ def tile_regions(scores: Scores, card: ModelCard, dismissed: Collection[Tile] = 
     for (x, y, size), score, exact in zip(
         scores.grid, scores.tiles["score"].tolist(), scores.exact.tolist(), strict=True
     ):
-        name, colour = card.verdict(score), _ORANGE if score >= 0.5 else _BLUE
+        name, colour = card.call(score), _ORANGE if is_suspected(score) else _BLUE
         if (x, y, size) in dismissed:
             name, colour = "dismissed as artefact", _GREY
         square = shapely.box(x, y, x + size, y + size)
@@ -35,12 +36,12 @@ def tile_regions(scores: Scores, card: ModelCard, dismissed: Collection[Tile] = 
 def mask_regions(
     explanations: Iterable[Explanation], card: ModelCard, kind: str, threshold: float
 ) -> list[Region]:
-    """The class carries the tile's verdict, as a healthy tile has a mask too."""
+    """The class carries the tile's call, as a healthy tile has a mask too."""
     return [
         _object(
             "detection",
             traced(each.mask(threshold, kind), each.tile.box),
-            f"{kind} map ({card.verdict(each.score)})",
+            f"{kind} map ({card.call(each.score)})",
             _YELLOW,
             {"score": each.score, "threshold": threshold},
         )

@@ -13,11 +13,11 @@ from napari_slide2pixel.explaining.store import load_explanations, stored_files
 from napari_slide2pixel.exports.ome_zarr import write_attribution
 from napari_slide2pixel.exports.qupath import mask_regions, signed, tile_regions, write_for_qupath
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
+from napari_slide2pixel.files.storage import StrPath, require_free, resumable
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
-from napari_slide2pixel.results.drawings import outlines_by_reader
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.storage import StrPath, require_free, resumable
-from napari_slide2pixel.study.saved import SavedStudy
+from napari_slide2pixel.review.drawings import outlines_by_reader
+from napari_slide2pixel.runs.saved import SavedStudy
 
 
 def _warn(name: str, fault: str) -> None:

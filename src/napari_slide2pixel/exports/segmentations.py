@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.exports.qupath import write_for_qupath
-from napari_slide2pixel.manifest import Entry, collect_slides
+from napari_slide2pixel.files.storage import StrPath, resumable
+from napari_slide2pixel.manifests.manifest import SlideEntry, collect_slides
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.names import unique_names
+from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.segmenting.segmentation import Segmentation
-from napari_slide2pixel.storage import StrPath, resumable
-from napari_slide2pixel.study.workers import Workers
 
 if TYPE_CHECKING:
     from napari_slide2pixel.segmenting.unet import Segmenter
@@ -36,9 +36,9 @@ def segment_slides(
 
     def require_room() -> None:
         if not overwrite and (taken := next(filter(Path.exists, files.values()), None)):
-            raise Slide2PixelError(f"{taken} exists. Choose a new folder, or pass --overwrite.")
+            raise Slide2PixelError(f"{taken} exists. Choose a new folder.", "overwrite")
 
-    def segment(entry: Entry, progress: Progress) -> None:
+    def segment(entry: SlideEntry, progress: Progress) -> None:
         slide, file = entry.open(mpp), files[entry.path]
         step = (str(file), slide.content_hash, slide.mpp, slide.cropped)
         if step not in finished or not file.exists():

@@ -26,8 +26,8 @@ from napari_slide2pixel.plugin.shapes import (
 )
 from napari_slide2pixel.plugin.slide_view import SlideView
 from napari_slide2pixel.plugin.timers import after_a_pause
-from napari_slide2pixel.results.drawings import Drawing, Drawings, Label, provisional_key
-from napari_slide2pixel.results.sightings import reader_key
+from napari_slide2pixel.review.drawings import Drawing, Drawings, Label, provisional_key
+from napari_slide2pixel.review.sightings import reader_key
 from napari_slide2pixel.slides.slide import Slide
 
 if TYPE_CHECKING:

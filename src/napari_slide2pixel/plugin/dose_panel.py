@@ -8,7 +8,7 @@ from qtpy.QtWidgets import QWidget
 from napari_slide2pixel.plugin.controls import Plot, Text, form, offer, stack
 from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.results.trend import Cohort, cohorts_of
+from napari_slide2pixel.statistics.trend import Cohort, cohorts_of
 
 
 class DosePanel(QWidget):

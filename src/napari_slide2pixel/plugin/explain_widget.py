@@ -37,7 +37,7 @@ def explanations_of(
         raise Slide2PixelError(f"{result.model_folder} has moved. Choose it under Score.")
     progress("Loading the model", 0, 0)
     from napari_slide2pixel.explaining.explain import explain_tiles
-    from napari_slide2pixel.networks.model import shared_model
+    from napari_slide2pixel.models.model import shared_model
 
     model = shared_model(folder, result.card)
     progress("Explaining", 0, len(tiles))
@@ -164,7 +164,7 @@ class ExplainWidget(Panel):
             # A screened score is within 0.05; explaining the tile gives its exact one.
             explained = result.explanations.get(tile)
             score = explained.score if explained else result.score_of[tile]
-            self.headline.say(f"Tile score {score:.2f}: {result.card.verdict(score)}")
+            self.headline.say(f"Tile score {score:.2f}: {result.card.call(score)}")
             self.hint.say(
                 f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."
             )

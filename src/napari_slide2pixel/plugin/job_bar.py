@@ -16,7 +16,7 @@ from napari_slide2pixel.plugin.slide_view import SlideView
 from napari_slide2pixel.progress import Progress
 
 Outcome = TypeVar("Outcome")
-# With no graphics card any change redraws the whole window, at the cost of the work itself.
+# With no GPU any change redraws the whole window, at the cost of the work itself.
 _TICK_SECONDS = 1.0
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 import napari
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.sources import model_folder, require_model
+from napari_slide2pixel.models.sources import model_folder, require_model
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.plugin.workbench import Workbench
 from napari_slide2pixel.results.folder import RUN_FILE
+from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.slides.slide import open_slide
-from napari_slide2pixel.study.saved import SavedStudy
 
 
 def open_viewer(

@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from napari_slide2pixel.explaining.agreement import METRICS
+from napari_slide2pixel.evaluating.agreement import METRICS
 from napari_slide2pixel.plugin.controls import Plot
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 

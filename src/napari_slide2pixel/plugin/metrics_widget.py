@@ -13,7 +13,8 @@ from napari_slide2pixel.annotations.read import ANNOTATION_SUFFIXES, MASK_SUFFIX
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.annotations.truth import Truth, class_note
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.explaining.agreement import METRICS, compare_with_annotations
+from napari_slide2pixel.evaluating.agreement import METRICS, compare_with_annotations
+from napari_slide2pixel.files.storage import write_table
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.controls import (
     Panel,
@@ -38,7 +39,6 @@ from napari_slide2pixel.plugin.truths import truth_layers, truth_of
 from napari_slide2pixel.plugin.writers import save_annotations
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
-from napari_slide2pixel.storage import write_table
 
 PLOTTED_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
+from napari_slide2pixel.encoders.weights import is_hub_name
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.sources import PACK_SUFFIX, is_zoo_model, model_folder
-from napari_slide2pixel.networks.weights import is_hub_name
-from napari_slide2pixel.networks.wsinfer import default_class, read_zoo_config
+from napari_slide2pixel.models.sources import PACK_SUFFIX, is_zoo_model, model_folder
+from napari_slide2pixel.models.wsinfer import default_class, read_zoo_config
 from napari_slide2pixel.plugin.controls import button, form, offer, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.paths import ask_for_file, ask_for_folder, typed_path

@@ -20,8 +20,8 @@ from napari_slide2pixel.reports.colours import (
     UNEXAMINED_COLOUR,
 )
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.grid import Coverage
 from napari_slide2pixel.tissue.mask import TissueMask
+from napari_slide2pixel.tissue.plan import Coverage
 
 SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
 SCORE_OPACITY = 0.5

@@ -8,7 +8,7 @@ import platformdirs
 from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.storage import cache_folder, read_record, write_record
+from napari_slide2pixel.files.storage import cache_folder, read_record, write_record
 
 DATA_VARIABLE = "SLIDE2PIXEL_DATA"
 

@@ -5,8 +5,8 @@ from pathlib import Path
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.plugin.preferences import data_folder, remembered
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.results.review import Review, ReviewedSlide, Verdict
-from napari_slide2pixel.results.sightings import Sightings, seen_by_the_journal, slide_keys
+from napari_slide2pixel.review.sightings import Sightings, seen_by_the_journal, slide_keys
+from napari_slide2pixel.review.verdicts import Review, ReviewedSlide, Verdict
 
 
 class Reading:

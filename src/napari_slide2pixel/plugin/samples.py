@@ -4,9 +4,9 @@ import pooch
 
 from napari_slide2pixel.demo.study import SAMPLE, Demo, draw_slide
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import cache_folder
 from napari_slide2pixel.plugin.readers import read_annotation_file, read_slide
 from napari_slide2pixel.plugin.slide_layer import LayerData
-from napari_slide2pixel.storage import cache_folder
 
 # OpenSlide's test data, CC0.
 REAL_URL = "https://openslide.cs.cmu.edu/download/openslide-testdata/Aperio/CMU-1-Small-Region.svs"

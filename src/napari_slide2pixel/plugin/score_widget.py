@@ -8,7 +8,7 @@ from napari import Viewer
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.sources import model_tile_size, read_card
+from napari_slide2pixel.models.sources import model_tiling, read_card
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form, offer
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
@@ -23,7 +23,7 @@ from napari_slide2pixel.results.scores import UNFAMILIAR
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, ZARR_INDEX_FILES
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
-from napari_slide2pixel.tissue.grid import TILE_SIZE
+from napari_slide2pixel.tissue.plan import Tiling
 
 MOST_TOP_TILES = 100
 
@@ -40,7 +40,7 @@ class ScoreWidget(Panel):
         self.model = ModelField(self.session)
         self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
         self.tissue, self.job, self.coverage = (
-            TissuePanel(self.session, self._tile_size),
+            TissuePanel(self.session, self._tiling),
             JobBar(can_pause=True),
             Text(),
         )
@@ -102,7 +102,7 @@ class ScoreWidget(Panel):
         slide, before = view.slide, view.result
         try:
             card = read_card(folder, self.session.model_class)
-            size = card.tile_size_on(slide)
+            size = card.tiling.size_on(slide)
         except Slide2PixelError as error:
             self.job.fail(error)
             return
@@ -113,7 +113,7 @@ class ScoreWidget(Panel):
 
         def work(progress: Progress) -> Result:
             progress("Loading the model", 0, 0)
-            from napari_slide2pixel.networks.model import shared_model
+            from napari_slide2pixel.models.model import shared_model
             from napari_slide2pixel.scoring.score import score_slide
 
             model = shared_model(folder, card)
@@ -151,9 +151,9 @@ class ScoreWidget(Panel):
                 self.session.note_score_shown(view.slide)
                 view.show_scores(size, so_far.copy())
 
-    def _tile_size(self, slide: Slide) -> int:
+    def _tiling(self) -> Tiling:
         folder = self.session.model_folder
-        return model_tile_size(folder, slide) if folder else TILE_SIZE
+        return model_tiling(folder) if folder else Tiling()
 
     def _ask_for_slide(self) -> None:
         near = self.session.current.slide.path if self.session.current else None
@@ -227,7 +227,7 @@ class ScoreWidget(Panel):
 def _headline(result: Result) -> str:
     score = result.scores.slide_score
     what = "PART of the slide, score" if result.scores.coverage.partial else "Slide score"
-    text = f"{what} {score:.2f}: {result.card.verdict(score)}"
+    text = f"{what} {score:.2f}: {result.card.call(score)}"
     if result.dismissed:
         text += f"\n{result.score_of[result.top(1)[0]]:.2f} without the dismissed tiles"
     return text

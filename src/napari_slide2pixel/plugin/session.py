@@ -25,8 +25,8 @@ from napari_slide2pixel.plugin.shapes import SOURCE_KEY, annotations_of, place_o
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, slide_layer_data
 from napari_slide2pixel.plugin.slide_view import FRAME, TISSUE, VIEW_KEY, Result, SlideView
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR
+from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.study.saved import SavedStudy
 
 _BOUND_KEY = "slide2pixel.slide_path"
 

@@ -13,15 +13,15 @@ from qtpy.QtCore import QTimer
 
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.plugin import overlays
 from napari_slide2pixel.plugin.placement import grid_transform
 from napari_slide2pixel.plugin.slide_layer import SLIDE_KEY, LayerData, physical_size
 from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.study.saved import SavedStudy
-from napari_slide2pixel.tissue.grid import Coverage
 from napari_slide2pixel.tissue.mask import TissueMask
+from napari_slide2pixel.tissue.plan import Coverage
 
 SCORES, ATTRIBUTION, MASK = "tile scores", "attribution", "mask"
 CAPTIONS, FRAME = "explained scores", "selected tile"

@@ -6,7 +6,8 @@ from magicgui.widgets import LineEdit
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
-from napari_slide2pixel.networks.sources import read_card
+from napari_slide2pixel.files.tables import TABLE_SUFFIXES
+from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.plugin.controls import Text, button, form, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.model_field import ModelField
@@ -15,7 +16,6 @@ from napari_slide2pixel.plugin.preferences import remember
 from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.tables import TABLE_SUFFIXES
 
 
 class StudyRun(QWidget):
@@ -65,9 +65,9 @@ class StudyRun(QWidget):
 
         def work(progress: Progress) -> None:
             progress("Loading the model", 0, 0)
-            from napari_slide2pixel.networks.model import shared_model
+            from napari_slide2pixel.models.model import shared_model
             from napari_slide2pixel.reports.study import report_study
-            from napari_slide2pixel.study.score import score_study
+            from napari_slide2pixel.runs.score import score_study
 
             model = shared_model(folder, read_card(folder, class_name))
             score_study(

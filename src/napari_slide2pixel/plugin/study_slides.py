@@ -17,8 +17,8 @@ from napari_slide2pixel.plugin.slide_view import Result, SlideView
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.places import SlideNotFoundError, annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.study.saved import SavedStudy
 
 
 @dataclass
@@ -76,7 +76,7 @@ class StudySlides(JobBar):
                 study.places.add(folder)
                 self.open(study, record, hidden=hidden, may_ask=False)
             else:
-                self.message.say(f"{saved.fault} Click the slide to try again.", alarm=True)
+                self.message.say(f"{saved} Click the slide to try again.", alarm=True)
 
         self.start(work, show)
 

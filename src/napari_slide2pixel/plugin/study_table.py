@@ -11,11 +11,11 @@ from qtpy.QtCore import QAbstractTableModel, QModelIndex, QSize, Qt, Signal
 from qtpy.QtGui import QColor, QIcon, QPixmap
 from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
 
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.controls import plain_tooltip, tissue_icon
-from napari_slide2pixel.results.doses import dose_levels
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.results.review import ReviewedSlide
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.review.verdicts import ReviewedSlide
+from napari_slide2pixel.statistics.doses import dose_levels
 
 RANK, SLIDE, SCORE, SHARE, STUDY, DOSE, VERDICT = range(7)
 _COLUMNS = [
@@ -44,7 +44,7 @@ class Slides(QAbstractTableModel):
         self.is_hidden: Callable[[ReviewedSlide], bool] = lambda slide: False
 
     def arrange(self) -> None:
-        terms, (column, descending) = folded(self.wanted).split(), self.order
+        terms, (column, descending) = comparable(self.wanted).split(), self.order
         rows = [slide for slide in self.all if not terms or self._matches(slide, terms)]
         levels = dose_levels({slide.record.cell("dose") for slide in rows} - {""}) or {}
 
@@ -113,7 +113,7 @@ class Slides(QAbstractTableModel):
         cells = [self.text(slide, column) for column in (SLIDE, STUDY, DOSE, VERDICT)]
         if not self.is_hidden(slide):
             cells += [slide.record.status, slide.note, *map(slide.record.cell, ("animal", "sex"))]
-        text = folded(" ".join(cells))
+        text = comparable(" ".join(cells))
         return all(term in text for term in terms)
 
 
@@ -236,4 +236,6 @@ def _percent(share: float | None) -> str:
 
 
 def _natural(text: str) -> list[object]:
-    return [int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", folded(text)))]
+    return [
+        int(part) if n % 2 else part for n, part in enumerate(re.split(r"(\d+)", comparable(text)))
+    ]

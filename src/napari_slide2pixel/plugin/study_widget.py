@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
-from napari_slide2pixel.networks.sources import is_zoo_model
+from napari_slide2pixel.models.sources import is_zoo_model
 from napari_slide2pixel.plugin.controls import Panel, Text, button, form, stack
 from napari_slide2pixel.plugin.dose_panel import DosePanel
 from napari_slide2pixel.plugin.job_bar import JobBar
@@ -26,8 +26,8 @@ from napari_slide2pixel.plugin.study_table import StudyTable
 from napari_slide2pixel.plugin.verdict_panel import VerdictPanel
 from napari_slide2pixel.reports.study import report_study
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.results.review import ReviewedSlide, Verdict
-from napari_slide2pixel.study.saved import SavedStudy
+from napari_slide2pixel.review.verdicts import ReviewedSlide, Verdict
+from napari_slide2pixel.runs.saved import SavedStudy
 
 _FIRST_STEP = (
     "Open a scored study, or score a folder or a manifest. To read blind, tick the box first."

@@ -6,11 +6,11 @@ import numpy as np
 from qtpy.QtWidgets import QCheckBox, QLabel, QWidget
 
 from napari_slide2pixel.annotations.truth import Truth
+from napari_slide2pixel.evaluating.agreement import METRICS, agreement_row
+from napari_slide2pixel.evaluating.overlap import iou_chance
 from napari_slide2pixel.evaluating.stability import mask_shift, pair_figures, shifted
-from napari_slide2pixel.explaining.agreement import METRICS, agreement_row
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.metrics.overlap import iou_chance
 from napari_slide2pixel.plugin import overlays
 from napari_slide2pixel.plugin.controls import Table, Text, button, stack
 from napari_slide2pixel.plugin.explain_widget import explanations_of

@@ -16,17 +16,16 @@ from napari_slide2pixel.plugin.shapes import REGION_KEY, annotations_of
 from napari_slide2pixel.plugin.slide_view import TILES, TISSUE, SlideView
 from napari_slide2pixel.plugin.timers import after_a_pause
 from napari_slide2pixel.progress import Progress
-from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.grid import coverage_of, tissue_tiles
 from napari_slide2pixel.tissue.mask import TissueMask, find_tissue
+from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 
 _BRUSH_SCREEN_PIXELS = 40
 
 
 class TissuePanel(QWidget):
-    def __init__(self, session: Session, tile_size: Callable[[Slide], int]) -> None:
+    def __init__(self, session: Session, tiling: Callable[[], Tiling]) -> None:
         super().__init__()
-        self.session, self._tile_size = session, tile_size
+        self.session, self._tiling = session, tiling
         self.preview_button = button("Preview tissue", "See what will be scored.", self.preview)
         self.region_button = button("Draw region", "Score only a part of the slide.", self.draw)
         self.add_button = button(
@@ -117,14 +116,14 @@ class TissuePanel(QWidget):
             return
         slide, region = view.slide, self.region(view)
         try:
-            size = self._tile_size(slide)
+            tiling = self._tiling()
         except Slide2PixelError as error:
             self.job.fail(error)
             return
 
         def work(progress: Progress) -> tuple[list[Tile], float]:
-            grid = tissue_tiles(slide, tissue, size, region=region)
-            return grid, coverage_of(tissue, grid).share
+            plan = plan_slide(slide, tiling, region=region, tissue=tissue)
+            return plan.grid, plan.coverage.share
 
         def show(outcome: tuple[list[Tile], float]) -> None:
             if view is self._previewed():

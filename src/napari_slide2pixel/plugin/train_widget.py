@@ -8,7 +8,9 @@ from napari import Viewer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
-from napari_slide2pixel.manifest import Entry, collect_slides
+from napari_slide2pixel.files.storage import read_record, write_table
+from napari_slide2pixel.files.tables import TABLE_SUFFIXES
+from napari_slide2pixel.manifests.manifest import SlideEntry, collect_slides
 from napari_slide2pixel.plugin.controls import Panel, Plot, Table, Text, button, form, stack
 from napari_slide2pixel.plugin.job_bar import JobBar
 from napari_slide2pixel.plugin.paths import (
@@ -23,8 +25,6 @@ from napari_slide2pixel.plugin.session import Session
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
 from napari_slide2pixel.reports.training import draw_training, report_training, training_summary
-from napari_slide2pixel.storage import read_record, write_table
-from napari_slide2pixel.tables import TABLE_SUFFIXES
 from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics
 
 _FOLD_HEADINGS = [
@@ -73,7 +73,7 @@ class TrainWidget(Panel):
         )
         self._outcome.hide()
         self._source: Path | None = None
-        self._listed: list[Entry] = []
+        self._listed: list[SlideEntry] = []
         self._trained: Path | None = None
         self._notices: list[str] = []
         self.ticks.itemChanged.connect(self._refresh)
@@ -84,7 +84,7 @@ class TrainWidget(Panel):
         self._refresh()
 
     def choose(self, source: Path) -> None:
-        def show(entries: list[Entry]) -> None:
+        def show(entries: list[SlideEntry]) -> None:
             self._source, self._listed = source, entries if source.is_dir() else []
             self.out_edit.value = unused(source.parent / "model")
             self.ticks.clear()
@@ -105,7 +105,7 @@ class TrainWidget(Panel):
 
         def work(progress: Progress) -> None:
             progress("Loading the network", 0, 0)
-            from napari_slide2pixel.study.train import train_model
+            from napari_slide2pixel.runs.train import train_model
 
             manifest = source
             if ticked is not None:

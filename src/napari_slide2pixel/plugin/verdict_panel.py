@@ -6,11 +6,11 @@ from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtCore import Signal
 from qtpy.QtWidgets import QWidget
 
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.controls import Text, button, form, offer, stack
-from napari_slide2pixel.results.review import GRADES, Finding, ReviewedSlide, Verdict
-from napari_slide2pixel.tables import folded
+from napari_slide2pixel.review.verdicts import GRADES, Judgement, ReviewedSlide, Verdict
 
-_TOOLTIPS: dict[Finding, str] = {
+_TOOLTIPS: dict[Judgement, str] = {
     "lesion": "You see the model's lesion on this slide.",
     "no lesion": "You do not see the model's lesion on this slide.",
     "unsure": "The slide is left out of the next training.",
@@ -64,7 +64,9 @@ class VerdictPanel(QWidget):
             self.save_note()
         self._slide, self._has_seen, self._awaits_grade = slide, has_seen, awaits_grade
         if is_other or not self.note_edit.native.isModified():
-            self.note_edit.native.setText(slide.notes.get(folded(self.reader), "") if slide else "")
+            self.note_edit.native.setText(
+                slide.notes.get(comparable(self.reader), "") if slide else ""
+            )
         verdict = slide.verdict if slide else None
         grade = verdict.grade if verdict else ""
         offer(self.grade_box, [(each, each) for each in dict.fromkeys(["", *GRADES, grade])], grade)
@@ -88,7 +90,7 @@ class VerdictPanel(QWidget):
         elif not self.reader:
             self.signature.say("Type your name above to record a verdict.")
         else:
-            own, text = folded(self.reader), self._slide.verdict_text
+            own, text = comparable(self.reader), self._slide.verdict_text
             lines = [f"Saved: {text}. {verdict.reader}, {verdict.time[:16]}"] if verdict else []
             lines += [f"{n}: {note}" for n, note in self._slide.notes.items() if note and n != own]
             if self._has_seen:
@@ -97,7 +99,7 @@ class VerdictPanel(QWidget):
                 lines.append("Choose a grade, and the score shows.")
             self.signature.say("\n".join(lines))
 
-    def _record(self, finding: Finding) -> None:
+    def _record(self, finding: Judgement) -> None:
         if self._slide:
             self.note_edit.native.setModified(False)
             verdict = Verdict(

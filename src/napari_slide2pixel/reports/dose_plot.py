@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy.special import expit
 
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
-from napari_slide2pixel.results.trend import Cohort
+from napari_slide2pixel.statistics.trend import Cohort
 
 
 def draw_cohort(axes: Axes, cohort: Cohort) -> None:

@@ -5,18 +5,19 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.annotations.truth import class_note
-from napari_slide2pixel.evaluating.examples import (
-    PAIR_EXAMPLE,
-    TILE_EXAMPLE,
-    PairExample,
-    TileExample,
-    load_examples,
-)
 from napari_slide2pixel.evaluating.folder import slide_folder
+from napari_slide2pixel.evaluating.illustrations import (
+    PAIR_FILE,
+    TILE_FILE,
+    PairIllustration,
+    TileIllustration,
+    load_illustrations,
+)
 from napari_slide2pixel.evaluating.stability import THRESHOLDS
 from napari_slide2pixel.evaluating.summary import Mean, Summary
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD
-from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.files.storage import REPORT_FILE
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.reports.evaluation_pictures import (
     maps_figure,
     pairs_figure,
@@ -24,7 +25,6 @@ from napari_slide2pixel.reports.evaluation_pictures import (
 )
 from napari_slide2pixel.reports.evaluation_plots import Panel, panels_figure
 from napari_slide2pixel.reports.page import embedded, figure_text, write_page
-from napari_slide2pixel.storage import REPORT_FILE
 
 # A name, then the view, the metric, and where on the view's axis.
 _HEADLINES = [
@@ -74,10 +74,12 @@ def _bare(mean: Mean | None) -> str:
 def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
     names = {slide_folder(out, name): name for name in summary.slides}
     tiles = {
-        names[at]: each for at, each in load_examples(names, TILE_EXAMPLE, TileExample, 4).items()
+        names[at]: each
+        for at, each in load_illustrations(names, TILE_FILE, TileIllustration, 4).items()
     }
     pairs = {
-        names[at]: each for at, each in load_examples(names, PAIR_EXAMPLE, PairExample, 8).items()
+        names[at]: each
+        for at, each in load_illustrations(names, PAIR_FILE, PairIllustration, 8).items()
     }
     pictures = {
         "maps": maps_figure(tiles, summary.maps, predicted=bool(summary.truth)),

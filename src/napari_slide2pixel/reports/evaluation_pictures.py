@@ -7,10 +7,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
-from napari_slide2pixel.evaluating.examples import PairExample, TileExample
+from napari_slide2pixel.evaluating.illustrations import PairIllustration, TileIllustration
+from napari_slide2pixel.evaluating.overlap import precision
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD
 from napari_slide2pixel.geometry import ceil_div
-from napari_slide2pixel.metrics.overlap import precision
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR, MASK_COLOUR
 from napari_slide2pixel.reports.explained_slide import draw_outline
 from napari_slide2pixel.reports.page import figure_text
@@ -19,36 +19,36 @@ _THRESHOLDS = (0.6, 0.7, 0.8, 0.9, 0.95)
 
 
 def maps_figure(
-    examples: Mapping[str, TileExample], kinds: Sequence[str], *, predicted: bool
+    illustrations: Mapping[str, TileIllustration], kinds: Sequence[str], *, predicted: bool
 ) -> Figure | None:
-    if not examples:
+    if not illustrations:
         return None
-    figure, grid = _grid(len(examples), 1 + len(kinds))
-    for (name, example), (first, *others) in zip(examples.items(), grid, strict=True):
-        _show(first, example.pixels, f"{name[-16:]}: score {example.score:.2f}")
-        draw_outline(first, example.annotated, ANNOTATION_COLOUR)
+    figure, grid = _grid(len(illustrations), 1 + len(kinds))
+    for (name, illustration), (first, *others) in zip(illustrations.items(), grid, strict=True):
+        _show(first, illustration.pixels, f"{name[-16:]}: score {illustration.score:.2f}")
+        draw_outline(first, illustration.annotated, ANNOTATION_COLOUR)
         if predicted:
-            draw_outline(first, example.truth, "white")
-        for axes, kind, ranks in zip(others, kinds, example.ranks, strict=False):
-            _show_mask(axes, example, ranks, DEFAULT_THRESHOLD, kind)
+            draw_outline(first, illustration.truth, "white")
+        for axes, kind, ranks in zip(others, kinds, illustration.ranks, strict=False):
+            _show_mask(axes, illustration, ranks, DEFAULT_THRESHOLD, kind)
     return figure
 
 
-def thresholds_figure(examples: Mapping[str, TileExample]) -> Figure | None:
-    if not examples:
+def thresholds_figure(illustrations: Mapping[str, TileIllustration]) -> Figure | None:
+    if not illustrations:
         return None
-    figure, grid = _grid(len(examples), len(_THRESHOLDS))
-    for example, row in zip(examples.values(), grid, strict=True):
+    figure, grid = _grid(len(illustrations), len(_THRESHOLDS))
+    for illustration, row in zip(illustrations.values(), grid, strict=True):
         for axes, threshold in zip(row, _THRESHOLDS, strict=True):
-            _show_mask(axes, example, example.ranks[0], threshold, f"t = {threshold}")
+            _show_mask(axes, illustration, illustration.ranks[0], threshold, f"t = {threshold}")
     return figure
 
 
-def pairs_figure(examples: Mapping[str, PairExample]) -> Figure | None:
-    if not examples:
+def pairs_figure(illustrations: Mapping[str, PairIllustration]) -> Figure | None:
+    if not illustrations:
         return None
-    figure, grid = _grid(ceil_div(len(examples), 4), 4)
-    ordered = sorted(examples.items(), key=lambda item: -np.nan_to_num(item[1].iou))
+    figure, grid = _grid(ceil_div(len(illustrations), 4), 4)
+    ordered = sorted(illustrations.items(), key=lambda item: -np.nan_to_num(item[1].iou))
     for axes, (name, pair) in zip(grid.flat, ordered, strict=False):
         side, corners = pair.masks.shape[1], ((0, 0), tuple(pair.shift))
         for pixels, mask, (x, y), colour in zip(
@@ -77,10 +77,10 @@ def _show(axes: Axes, pixels: np.ndarray, title: str) -> None:
 
 
 def _show_mask(
-    axes: Axes, example: TileExample, ranks: np.ndarray, threshold: float, name: str
+    axes: Axes, illustration: TileIllustration, ranks: np.ndarray, threshold: float, name: str
 ) -> None:
     mask = ranks >= threshold
-    inside = min(precision(mask, example.truth, threshold), 1)
-    _show(axes, example.pixels, f"{name}: precision {inside:.2f}")
-    draw_outline(axes, example.truth, ANNOTATION_COLOUR)
+    inside = min(precision(mask, illustration.truth, threshold), 1)
+    _show(axes, illustration.pixels, f"{name}: precision {inside:.2f}")
+    draw_outline(axes, illustration.truth, ANNOTATION_COLOUR)
     draw_outline(axes, mask, MASK_COLOUR)

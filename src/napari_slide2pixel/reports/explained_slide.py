@@ -12,7 +12,7 @@ from matplotlib.patches import Rectangle
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.networks.card import ModelCard
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.reports.colours import (
     ANNOTATION_COLOUR,
     MASK_COLOUR,

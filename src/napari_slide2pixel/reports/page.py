@@ -9,7 +9,7 @@ from pathlib import Path
 import jinja2
 from matplotlib.figure import Figure
 
-from napari_slide2pixel.storage import write_bytes
+from napari_slide2pixel.files.storage import write_bytes
 
 
 def write_page(path: Path, template: str, **values: object) -> Path:

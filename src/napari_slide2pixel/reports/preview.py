@@ -5,9 +5,9 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
+from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import atomic
 
 
 def save_tile_preview(path: Path, slide: Slide, grid: Iterable[Tile]) -> None:

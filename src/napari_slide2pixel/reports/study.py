@@ -8,15 +8,15 @@ from napari_slide2pixel.annotations.read import read_annotations
 from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.annotations.truth import class_note
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import REPORT_FILE, StrPath
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.reports.explained_slide import explained_slide
 from napari_slide2pixel.reports.page import embedded, write_page
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.results.trend import Cohort, cohorts_of
-from napari_slide2pixel.storage import REPORT_FILE, StrPath
-from napari_slide2pixel.study.saved import SavedStudy
+from napari_slide2pixel.runs.saved import SavedStudy
+from napari_slide2pixel.statistics.trend import Cohort, cohorts_of
 
 LEADING_SLIDES, _TOP_TILES, _MOST_PLOTS = 5, 3, 24
 

@@ -8,10 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from napari_slide2pixel.networks.sources import read_card
+from napari_slide2pixel.files.storage import REPORT_FILE, read_record
+from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, write_page
-from napari_slide2pixel.storage import REPORT_FILE, read_record
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 
 
@@ -42,9 +42,9 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
             f"{min(within):.2f}."
         )
     if point := metrics.operating_point:
-        threshold = math.floor(point.threshold * 1000) / 1000  # rounding up would lose a slide
+        cut_off = math.floor(point.threshold * 1000) / 1000  # rounding up would lose a slide
         sentences.append(
-            f"For 95% sensitivity, flag slides from a score of {threshold:.3f}. On validation that "
+            f"For 95% sensitivity, flag slides from a score of {cut_off:.3f}. On validation that "
             f"finds {point.sensitivity:.0%} of {point.lesion_slides} slides with the lesion, and "
             f"clears {point.specificity:.0%} of the others."
             + " With so few slides it is a rough guide."

@@ -11,16 +11,11 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import expit
 
-from napari_slide2pixel.drafts import clear_drafts
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.results.journal import Entry
-from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
-from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.storage import (
+from napari_slide2pixel.files.drafts import atomic, clear_drafts
+from napari_slide2pixel.files.storage import (
     DAMAGED_ARRAYS,
     StrPath,
-    atomic,
     digest,
     locked,
     read_record,
@@ -28,7 +23,11 @@ from napari_slide2pixel.storage import (
     write_record,
     write_table,
 )
-from napari_slide2pixel.tissue.grid import Coverage
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.results.calls import slide_logit, suspected_share
+from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
+from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.tissue.plan import Coverage
 
 RUN_FILE, RANKING_FILE, CARD_COPY_FILE = "run.json", "ranking.csv", "model-card.json"
 RECORD_FILE, TILES_FILE, ARRAYS_FILE = "slide.json", "tiles.csv", "arrays.npz"
@@ -140,13 +139,13 @@ class ResultsFolder:
         """Return the names under which a scan is listed."""
         return sorted(self._names_by_content.get(content_hash or "", ()))
 
-    def names_for(self, entry: Entry) -> list[str]:
-        """Return the slides that a reader's entry is about: by content, or else by name."""
-        if names := self.names_of(entry.content_hash):
+    def names_for(self, name: str, content_hash: str) -> list[str]:
+        """Return what a slide that was noted earlier is called now: by content, or else by name."""
+        if names := self.names_of(content_hash):
             return names
-        if entry.slide in self.records:
-            return [entry.slide]
-        return [r.name for r in self.records.copy().values() if entry.slide in r.former_names]
+        if name in self.records:
+            return [name]
+        return [each.name for each in self.records.copy().values() if name in each.former_names]
 
     def scores(self, name: str) -> Scores:
         """Return a slide's tile scores, after checking that its files agree with each other."""
@@ -263,7 +262,7 @@ def _least_fit_to_count(record: SlideRecord) -> tuple[bool, ...]:
 
 def _require_agreement(record: SlideRecord, logits: NDArray[np.float64]) -> None:
     stated = (record.tiles, record.logit, record.share_above_half)
-    if stated != (len(logits), float(logits.max()), float(np.mean(logits >= 0))):
+    if stated != (len(logits), slide_logit(logits), suspected_share(logits)):
         raise ValueError(f"{RECORD_FILE} disagrees with its tiles")
 
 

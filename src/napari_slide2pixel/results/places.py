@@ -10,21 +10,17 @@ from pathlib import Path, PureWindowsPath
 from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import read_record, write_record
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.slides.formats import slides_under
 from napari_slide2pixel.slides.slide import Slide, open_slide
-from napari_slide2pixel.storage import read_record, write_record
 
 PLACES_FILE = "places.json"
 
 
 class SlideNotFoundError(Slide2PixelError):
     """The user can help, by naming the slide's folder."""
-
-    def __init__(self, fault: str) -> None:
-        super().__init__(f"{fault} Say where the slides are now, with --slides FOLDER.")
-        self.fault = fault
 
 
 class _Folders(BaseModel):
@@ -87,7 +83,7 @@ class Places:
                 fault = str(error)
             if path == Path(record.path):
                 raise Slide2PixelError(fault + " Score it again." * (record.logit is not None))
-        raise SlideNotFoundError(fault)
+        raise SlideNotFoundError(fault, "slides")
 
 
 def annotations_beside(slide: Path, record: SlideRecord) -> Path | None:

@@ -63,6 +63,8 @@ class SlideRecord(BaseModel, frozen=True):
     former_names: tuple[str, ...] = ()
     not_refreshed: str = ""
     """Why the last attempt to score it again failed. The score is from before."""
+    setting: str = ""
+    """The setting that would mend the last attempt, as in `Slide2PixelError`."""
     unlisted: bool = False
     """Whether its study's manifest no longer lists it."""
     copy_of: str = Field(default="", exclude=True)

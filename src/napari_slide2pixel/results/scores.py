@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.tissue.grid import Coverage
+from napari_slide2pixel.results import calls
+from napari_slide2pixel.tissue.plan import Coverage
 
 UNFAMILIAR = (
     "Unlike the training slides (another stain, organ or scanner?). Its score may mean nothing."
@@ -39,7 +40,7 @@ class Scores:
 
     @property
     def share_above_half(self) -> float:
-        return float(np.mean(self.logits >= 0))
+        return calls.suspected_share(self.logits)
 
     @cached_property
     def tiles(self) -> pd.DataFrame:
@@ -48,7 +49,7 @@ class Scores:
 
     @property
     def slide_logit(self) -> float:
-        return float(self.logits.max())
+        return calls.slide_logit(self.logits)
 
     @property
     def slide_score(self) -> float:

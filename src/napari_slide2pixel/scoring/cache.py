@@ -14,12 +14,13 @@ import zarr
 from numpy.typing import DTypeLike, NDArray
 from zarr.codecs import Crc32cCodec
 
+from napari_slide2pixel.encoders.encoder import Encoder
+from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.errors import RunError
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import cache_folder, digest
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.networks.encoder import Encoder
-from napari_slide2pixel.networks.engine import Features
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import atomic, cache_folder, digest
 
 RECIPE = 2  # raise it when reading, resampling or encoding gives other features
 
@@ -67,7 +68,8 @@ class CachedFeatures:
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Features:
         if np.isnan((features := self.read())[:, 0]).any():
             raise RunError(
-                f"Features are missing from {self.folder}. Run again; on a cluster, with a --cache "
-                "that all machines share."
+                f"Features are missing from {self.folder}. Run again; on a cluster, with a cache "
+                "that all machines share.",
+                "cache",
             )
         return np.asarray(features, dtype)

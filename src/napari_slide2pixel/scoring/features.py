@@ -9,15 +9,15 @@ from itertools import islice
 import numpy as np
 from numpy.typing import NDArray
 
+from napari_slide2pixel.encoders.encoder import Encoder
+from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.networks.encoder import Encoder
-from napari_slide2pixel.networks.engine import Engine, Features
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.reading import require_whole
 
-Rows = NDArray[np.intp]
+TileIndices = NDArray[np.intp]
 """Places in a slide's grid."""
 
 _SAVE_EVERY = 256
@@ -54,7 +54,7 @@ class TileFeatures:
         """How many tiles are still to be computed."""
         return int(np.isnan(self._values[:, 0]).sum())
 
-    def of(self, rows: Rows | None = None, stage: str = "Scoring tiles") -> Features:
+    def of(self, rows: TileIndices | None = None, stage: str = "Scoring tiles") -> Features:
         """Return some rows' features, or all."""
         wanted = np.arange(len(self._grid)) if rows is None else rows
         if (absent := wanted[np.isnan(self._values[wanted, 0])]).size:
@@ -62,7 +62,7 @@ class TileFeatures:
             self._compute(absent, self._screen[1] if self._screen else self._encoder.exact, stage)
         return self._values if rows is None else self._values[rows]
 
-    def _compute(self, rows: Rows, engine: Engine, stage: str) -> None:
+    def _compute(self, rows: TileIndices, engine: Engine, stage: str) -> None:
         def work(batch: list[int]) -> Features:
             slide, tiles, read = self._slide, (self._grid[row] for row in batch), self._encoder.read
             return engine.features(
@@ -98,7 +98,7 @@ class TileFeatures:
         if rows:
             self.cache.add(rows, self._values[rows])
 
-    def _in_order(self, rows: Rows) -> Iterator[int]:
+    def _in_order(self, rows: TileIndices) -> Iterator[int]:
         """Yield each row once, those in view first, even as the view moves."""
         left, view = dict.fromkeys(rows.tolist()), None
         queue = deque(left)

@@ -7,21 +7,20 @@ import numpy as np
 from scipy.special import expit
 
 from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.encoders.encoder import CALIBRATION_TILES
+from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.networks.encoder import CALIBRATION_TILES
-from napari_slide2pixel.networks.engine import Engine, Features
-from napari_slide2pixel.networks.familiarity import sample_rows
-from napari_slide2pixel.networks.head import tile_logits
-from napari_slide2pixel.networks.model import Model
+from napari_slide2pixel.models.familiarity import sample_rows
+from napari_slide2pixel.models.head import tile_logits
+from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.cache import cached_tissue
-from napari_slide2pixel.tissue.grid import coverage_of, tissue_tiles
 from napari_slide2pixel.tissue.mask import TissueMask
+from napari_slide2pixel.tissue.plan import plan_slide
 
 _REPORT_EVERY_SECONDS = 1.0  # the head costs little more for many tiles than for one
 
@@ -43,10 +42,8 @@ def score_slide(
     of the mask that would be found. `on_tile` is given provisional scores as the work goes on,
     and tiles in the box that `in_view` returns come first.
     """
-    size = model.card.tile_size_on(slide)
-    tissue = tissue or cached_tissue(slide, progress)
-    grid = tissue_tiles(slide, tissue, size, model.card.tissue_rule.min_tissue, region)
-    coverage = coverage_of(tissue, grid, limited=region is not None)
+    plan = plan_slide(slide, model.card.tiling, region=region, tissue=tissue, progress=progress)
+    grid = plan.grid
     report = _reporter(model, grid, on_tile) if on_tile else Watcher.on_features
     watcher = Watcher(progress, report, in_view)
 
@@ -65,7 +62,7 @@ def score_slide(
         raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
     sample = precise.of(sample_rows(len(grid)))
     strangeness = model.familiar.strangeness(sample) if model.familiar else None
-    return Scores(grid, logits, is_exact, coverage, strangeness)
+    return Scores(grid, logits, is_exact, plan.coverage, strangeness)
 
 
 def rough_engine(

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from napari_slide2pixel.networks.familiarity import SAMPLE_TILES, sample_rows
-from napari_slide2pixel.scoring.features import Rows
+from napari_slide2pixel.models.familiarity import SAMPLE_TILES, sample_rows
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
+from napari_slide2pixel.scoring.features import TileIndices
 
 Logits = NDArray[np.float64]
 
@@ -23,7 +24,7 @@ _MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
 
 
 def screen_and_confirm(
-    count: int, rough: Callable[[Rows], Logits], exact: Callable[[Rows], Logits]
+    count: int, rough: Callable[[TileIndices], Logits], exact: Callable[[TileIndices], Logits]
 ) -> tuple[Logits, NDArray[np.bool_]]:
     """Return all tiles' logits, and which of them are exact."""
     rows, known = np.arange(count), np.full(count, np.nan)
@@ -64,6 +65,6 @@ def _corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
 
 
 def _could_be_off(estimates: Logits, margin: Logits) -> NDArray[np.bool_]:
-    distance = np.abs(estimates)  # an error toward 0.5 moves the score most
+    distance = np.abs(estimates - CUT_OFF_LOGIT)  # an error toward the cut-off moves the score most
     is_safe = (distance > margin) & (expit(distance) - expit(distance - margin) <= TOLERANCE)
     return np.asarray(~is_safe)

@@ -6,9 +6,9 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.card import TrainingSlide
+from napari_slide2pixel.files.storage import read_record
+from napari_slide2pixel.models.card import TrainingSlide
 from napari_slide2pixel.slides.pixel_size import LARGEST_MPP, SMALLEST_MPP
-from napari_slide2pixel.storage import read_record
 
 SEGMENTER_FILE, UNET_FILE = "segmenter.json", "unet.safetensors"
 HEALTHY = "healthy"

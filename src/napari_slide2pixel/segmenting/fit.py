@@ -8,13 +8,13 @@ import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from napari_slide2pixel.encoders.runtimes.device import using
 from napari_slide2pixel.geometry import Pixels, ceil_div
-from napari_slide2pixel.metrics.counts import Floats, auc_from_histograms, ratio
-from napari_slide2pixel.networks.device import using
 from napari_slide2pixel.progress import EPOCHS_STAGE, Progress
 from napari_slide2pixel.segmenting.card import PartFigures, PixelFigures
-from napari_slide2pixel.segmenting.examples import UNANNOTATED, Example, as_trained
+from napari_slide2pixel.segmenting.training_tiles import UNANNOTATED, TrainingTile, as_trained
 from napari_slide2pixel.segmenting.unet import device_of, dice_loss, predict, probabilities
+from napari_slide2pixel.statistics.counts import Floats, auc_from_histograms, ratio
 
 BATCH, LEARNING_RATE = 6, 1e-3
 _BINS = 1024
@@ -22,8 +22,8 @@ _BINS = 1024
 
 def fit_unet(
     unet: nn.Module,
-    training: Sequence[Example],
-    validation: Sequence[Example],
+    training: Sequence[TrainingTile],
+    validation: Sequence[TrainingTile],
     *,
     epochs: int,
     crop: int,
@@ -60,7 +60,7 @@ def fit_unet(
 
 
 def measure(
-    unet: nn.Module, examples: Sequence[Example], classes: Sequence[str], studies: list[str]
+    unet: nn.Module, examples: Sequence[TrainingTile], classes: Sequence[str], studies: list[str]
 ) -> PartFigures:
     # (all pixels or annotated ones, class, truly of it, predicted to be, probability)
     counts = np.zeros((2, len(classes), 2, 2, _BINS))
@@ -93,10 +93,10 @@ def pixel_figures(counts: Floats) -> PixelFigures:
     )
 
 
-def _loss(unet: nn.Module, examples: Sequence[Example]) -> float:
+def _loss(unet: nn.Module, examples: Sequence[TrainingTile]) -> float:
     """The Dice loss of all the examples as one batch, which would not fit in memory."""
     shared, squares = np.zeros(1), np.zeros(1)
-    for pixels, labels in map(Example.read, examples):
+    for pixels, labels in map(TrainingTile.read, examples):
         predicted = predict(unet, pixels)
         truth = as_trained(labels) == np.arange(len(predicted))[:, None, None]
         shared = shared + (predicted * truth).sum((1, 2))
@@ -105,7 +105,7 @@ def _loss(unet: nn.Module, examples: Sequence[Example]) -> float:
 
 
 def _varied(
-    example: Example, crop: int, rng: np.random.Generator
+    example: TrainingTile, crop: int, rng: np.random.Generator
 ) -> tuple[Pixels, NDArray[np.int64]]:
     """Return a crop, turned and tinted at random. Two in three hold an annotated pixel."""
     pixels, labels = example.read()

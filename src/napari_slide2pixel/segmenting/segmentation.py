@@ -12,13 +12,11 @@ from shapely.geometry.base import BaseGeometry
 from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.annotations.tracing import traced
 from napari_slide2pixel.annotations.truth import Centres, Truth
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Mask, Tile
 from napari_slide2pixel.progress import Progress, no_progress
-from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tables import folded
-from napari_slide2pixel.tissue.cache import cached_tissue
-from napari_slide2pixel.tissue.grid import tissue_tiles
+from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 from napari_slide2pixel.tissue.reading import require_whole
 
 if TYPE_CHECKING:
@@ -36,8 +34,8 @@ class Segmentation(Truth):
         card = segmenter.card
         self.slide, self._segmenter, self.side = slide, segmenter, card.tile_size
         self.classes = card.classes[1:]
-        self.size = tile_size_on_slide(str(slide.path), slide.require_mpp(), card.mpp, self.side)
-        self.grid = tissue_tiles(slide, cached_tissue(slide, progress), self.size, _LEAST_TISSUE)
+        plan = plan_slide(slide, Tiling(self.side, card.mpp, _LEAST_TISSUE), progress=progress)
+        self.size, self.grid = plan.size, plan.grid
         self._packed: dict[Tile, bytes | None] = dict.fromkeys(self.grid)
 
     @property
@@ -70,7 +68,7 @@ class Segmentation(Truth):
         ]
 
     def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
-        wanted = np.array([False, *(folded(name) in classes for name in self.classes)])
+        wanted = np.array([False, *(comparable(name) in classes for name in self.classes)])
         (columns, across), (rows, down) = (
             np.divmod(np.floor(each * self.side / self.size).astype(int), self.side)
             for each in (xs, ys)

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import nn
 
+from napari_slide2pixel.encoders.backbones import import_torchvision, normalised
+from napari_slide2pixel.encoders.runtimes.device import best_device, memory_format, using
 from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.files.storage import StrPath, intact
 from napari_slide2pixel.geometry import Pixels
-from napari_slide2pixel.networks.backbones import keep_triton_out, normalised
-from napari_slide2pixel.networks.device import best_device, memory_format, using
 from napari_slide2pixel.segmenting.card import (
     UNET_FILE,
     Backbone,
@@ -22,11 +23,10 @@ from napari_slide2pixel.segmenting.card import (
     read_segmenter_card,
 )
 from napari_slide2pixel.segmenting.macenko import normalise_stains
-from napari_slide2pixel.storage import StrPath, intact
 
 
 def empty_unet(backbone: Backbone, classes: int) -> nn.Module:
-    keep_triton_out()
+    import_torchvision()
     import segmentation_models_pytorch as smp
 
     unet = smp.Unet(backbone, encoder_weights=None, classes=classes)

@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+from napari_slide2pixel.files.storage import cache_folder
 from napari_slide2pixel.slides import suffixes
 from napari_slide2pixel.slides.companions import companions
 from napari_slide2pixel.slides.dicom import by_series, is_dicom
 from napari_slide2pixel.slides.suffixes import has_no_suffix, known_suffix, printable
-from napari_slide2pixel.storage import cache_folder
 
 SLIDE_SUFFIXES = (*suffixes.TIFF, *suffixes.VENDOR, *suffixes.ZARR, *suffixes.PICTURE)
 """Of the formats that are read."""

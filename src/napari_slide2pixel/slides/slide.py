@@ -10,13 +10,13 @@ import numpy as np
 from PIL import Image
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import StrPath, digest, file_digest
 from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.slides import pixel_size
 from napari_slide2pixel.slides.backends import open_scan
 from napari_slide2pixel.slides.formats import ZARR_INDEX_FILES, slide_name
 from napari_slide2pixel.slides.reduced import complete_pyramid
 from napari_slide2pixel.slides.scan import Scan
-from napari_slide2pixel.storage import StrPath, digest, file_digest
 
 if TYPE_CHECKING:
     import dask.array as da
@@ -88,7 +88,8 @@ class Slide:
             stated = f" (it says {self._scan.mpp:.4g} µm per pixel)" if self._scan.mpp else ""
             raise Slide2PixelError(
                 f"{self.path} has no usable pixel size{stated}. Give it in µm per pixel, about 0.5 "
-                "for a 20x scan: with --mpp, an mpp column in the manifest, or in the Score widget."
+                "for a 20x scan, for example in an mpp column of the manifest.",
+                "mpp",
             )
         return self.mpp
 

@@ -4,9 +4,10 @@ from contextlib import suppress
 
 import numpy as np
 
+from napari_slide2pixel.files.drafts import atomic
+from napari_slide2pixel.files.storage import DAMAGED_ARRAYS, cache_folder, digest
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.storage import DAMAGED_ARRAYS, atomic, cache_folder, digest
 from napari_slide2pixel.tissue.mask import RULE, TissueMask, find_tissue
 
 _READING = 2

@@ -9,10 +9,11 @@ from numpy.typing import ArrayLike
 from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.networks.head import tile_logits
+from napari_slide2pixel.models.head import tile_logits
 from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.results.calls import slide_logit
 from napari_slide2pixel.training.bags import Bags, Indices
-from napari_slide2pixel.training.evidence import (
+from napari_slide2pixel.training.figures import (
     SIGNIFICANCE,
     Logits,
     base_rate_loss,
@@ -121,7 +122,7 @@ def fit_from(
 
 
 def slide_logits(head: nn.Module, bags: Iterable[ArrayLike]) -> Logits:
-    return np.array([tile_logits(head, np.asarray(bag)).max() for bag in bags])
+    return np.array([slide_logit(tile_logits(head, np.asarray(bag))) for bag in bags])
 
 
 def require_head_choice(choice: str) -> None:

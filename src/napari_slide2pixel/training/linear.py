@@ -14,7 +14,7 @@ from sklearn.linear_model import LogisticRegression
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.training.bags import Bags
-from napari_slide2pixel.training.evidence import Labels, Logits, cross_entropy
+from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
 
 SHRINKAGE = 0.3  # added to each variance, as a share of the mean variance
 BACKGROUND_TILES = 20_000
@@ -111,7 +111,9 @@ def _first_guesses(
     return sums[1] / lesion - sums[0] / healthy, unusual
 
 
-def _calibrate(tops: Logits, labels: Labels, validation_count: int) -> tuple[float, float, Logits]:
+def _calibrate(
+    tops: Logits, labels: SlideLabels, validation_count: int
+) -> tuple[float, float, Logits]:
     """Return the slope and bias that turn each slide's top response into a logit, and the logits.
 
     The validation slides come last. They count double, since new studies respond differently.

@@ -10,10 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from napari_slide2pixel.networks.head import HIDDEN_WIDTHS, empty_head, lesion_logit
+from napari_slide2pixel.models.head import HIDDEN_WIDTHS, empty_head, lesion_logit
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.training.bags import Bags
-from napari_slide2pixel.training.evidence import cross_entropy
+from napari_slide2pixel.training.figures import cross_entropy
 from napari_slide2pixel.training.linear import LinearScorer
 
 EPOCHS = 50

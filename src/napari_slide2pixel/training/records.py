@@ -18,9 +18,10 @@ class SlideFigures(BaseModel, frozen=True):
 
 
 class OperatingPoint(BaseModel, frozen=True):
-    """The highest threshold with a sensitivity of 95% on all validation slides, the folds' too."""
+    """The highest cut-off with a sensitivity of 95% on all validation slides, the folds' too."""
 
     threshold: float
+    """The cut-off, under the name that metrics.json gives it."""
     lesion_slides: int
     sensitivity: float
     specificity: float

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.training.bags import Indices
-from napari_slide2pixel.training.evidence import Labels
+from napari_slide2pixel.training.figures import SlideLabels
 
 FOLDS = 5
 PARTS = 10  # one tests, one validates and eight train
@@ -41,7 +41,7 @@ class Split:
         return folds
 
 
-def require_both_classes(labels: Labels) -> None:
+def require_both_classes(labels: SlideLabels) -> None:
     healthy, lesion = np.bincount(labels, minlength=2)
     counts = f"{lesion} slides with the lesion and {healthy} without"
     if not (healthy and lesion):
@@ -54,7 +54,7 @@ def require_both_classes(labels: Labels) -> None:
 
 
 def split_slides(
-    labels: Labels, studies: Sequence[str], animals: Sequence[str], seed: int
+    labels: SlideLabels, studies: Sequence[str], animals: Sequence[str], seed: int
 ) -> Split:
     """Split by study where the data allow it. An empty study or animal is an unknown one."""
     require_both_classes(labels)
@@ -80,7 +80,7 @@ def split_slides(
     return Split(by, parts, notes)
 
 
-def deal(labels: Labels, groups: ArrayLike, most_parts: int, seed: int) -> list[Indices]:
+def deal(labels: SlideLabels, groups: ArrayLike, most_parts: int, seed: int) -> list[Indices]:
     """Deal whole groups into as many parts as can each hold both classes, evenly in size."""
     names, group_of = np.unique(groups, return_inverse=True)
     counts = np.zeros((len(names), 2), int)

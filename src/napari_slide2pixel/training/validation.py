@@ -7,10 +7,10 @@ import pandas as pd
 from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import read_record, write_record
 from napari_slide2pixel.progress import FOLDS_STAGE, Progress
-from napari_slide2pixel.storage import read_record, write_record
 from napari_slide2pixel.training.bags import Bags, Indices
-from napari_slide2pixel.training.evidence import slide_figures
+from napari_slide2pixel.training.figures import slide_figures
 from napari_slide2pixel.training.fit import Fit, HeadChoice, fit_from, slide_logits
 from napari_slide2pixel.training.linear import fit_linear
 from napari_slide2pixel.training.records import FitRecord, FoldRecord

@@ -1,0 +1,85 @@
+"""A pretrained network as a frozen torch module, from its architecture's name and its weights."""
+
+import ctypes
+import importlib
+import sys
+import threading
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file
+from torch import nn
+
+from napari_slide2pixel.encoders.card import IMAGENET_DEVIATION, IMAGENET_MEAN, Channels
+from napari_slide2pixel.encoders.runtimes.device import memory_format
+from napari_slide2pixel.errors import Slide2PixelError
+
+_importing = threading.Lock()
+
+
+def empty_network(architecture: str, classes: int = 0) -> nn.Module:
+    """With no classes it ends at its pooled features."""
+    import_torchvision()
+    network: nn.Module
+    if architecture == "resnet50" and not classes:
+        import torchvision
+
+        network = torchvision.models.resnet50()
+        network.fc = nn.Identity()
+        return network
+    import timm
+
+    # timm would take a name with a colon as something to fetch.
+    if ":" in architecture or not timm.is_model(architecture):
+        raise Slide2PixelError(f"timm has no architecture named {architecture!r}.")
+    network = timm.create_model(architecture.partition(".")[0], num_classes=classes)
+    return network
+
+
+def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
+    """Loading is strict, so that no weight can stay untrained."""
+    network = empty_network(architecture, classes)
+    try:
+        missing, unused = network.load_state_dict(load_file(path), strict=False)
+    except SafetensorError as error:
+        raise Slide2PixelError(f"{path} is damaged, or is not in safetensors format.") from error
+    except RuntimeError as error:
+        raise Slide2PixelError(f"{path} does not hold a {architecture}: sizes differ.") from error
+    # Without classes the classifier has been taken off, and its weights are left over.
+    spare = () if classes else ("fc", "head", "classif", "last_linear")
+    if wrong := missing + [key for key in unused if not key.startswith(spare)]:
+        raise Slide2PixelError(
+            f"{path} does not hold a {architecture} as timm has it: see {wrong[0]}."
+        )
+    return network.eval().requires_grad_(False)
+
+
+def normalised(
+    tiles: torch.Tensor, mean: Channels = IMAGENET_MEAN, deviation: Channels = IMAGENET_DEVIATION
+) -> torch.Tensor:
+    """Return uint8 tiles, (n, height, width, 3), on a network's scale, in the device's layout."""
+    # By whole rows: ONNX Runtime is slow to broadcast along an axis of three.
+    centre, spread = 255 * torch.tensor((mean, deviation), device=tiles.device).repeat(
+        1, tiles.shape[2]
+    )
+    rows = (tiles.flatten(2).float() - centre) / spread
+    batch = torch.permute(rows.reshape(tiles.shape), (0, 3, 1, 2))
+    return batch if memory_format(tiles.device) == torch.channels_last else batch.contiguous()
+
+
+def import_torchvision() -> None:
+    """Import torchvision, and with it torch's compiler, in a way that a viewer survives.
+
+    They import triton if it is installed, whose LLVM kills a process that has loaded Mesa's. Only
+    in such a process, and only during this import, is triton hidden.
+    """
+    has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
+    with _importing:
+        if hide := has_llvm and not {"triton", "torchvision"} & sys.modules.keys():
+            sys.modules["triton"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("torchvision")
+        finally:
+            if hide:
+                del sys.modules["triton"]

@@ -1,0 +1,32 @@
+"""What a model records of its encoder. Imports no torch."""
+
+from typing import Literal
+
+from pydantic import BaseModel, PositiveFloat
+
+from napari_slide2pixel.files.storage import digest
+
+Calibration = dict[str, tuple[float, float]]
+"""The range of each of the encoder's activations, for running it in 8 bits."""
+
+
+Channels = tuple[float, float, float]
+IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+class EncoderCard(BaseModel, frozen=True):
+    architecture: str = "resnet50"
+    source: str
+    """The weights' name on the Hugging Face hub, or the name of a local file."""
+    sha256: str
+    mean: Channels = IMAGENET_MEAN
+    deviation: tuple[PositiveFloat, PositiveFloat, PositiveFloat] = IMAGENET_DEVIATION
+    resize: Literal["lanczos", "bilinear"] = "lanczos"
+    features: int | None = 2048
+    layers: tuple[str, ...] | None = None
+    """Those to explain, where the user named them."""
+
+    @property
+    def key(self) -> str:
+        """Of all that the features depend on."""
+        return digest(self.architecture, self.sha256, self.mean, self.deviation, self.resize)

@@ -1,0 +1,153 @@
+"""The frozen network that turns a tile into features, and the engines that can run it."""
+
+import logging
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache, partial
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import nn
+
+from napari_slide2pixel.encoders.backbones import load_network, normalised
+from napari_slide2pixel.encoders.card import Calibration, EncoderCard
+from napari_slide2pixel.encoders.layers import Anatomy, anatomy_of
+from napari_slide2pixel.encoders.runtimes import int8
+from napari_slide2pixel.encoders.runtimes.device import best_device
+from napari_slide2pixel.encoders.runtimes.engine import Engine, give_memory_back
+from napari_slide2pixel.encoders.runtimes.fusing import fused_copy
+from napari_slide2pixel.encoders.runtimes.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
+from napari_slide2pixel.encoders.runtimes.onnx_export import exported
+from napari_slide2pixel.encoders.runtimes.torch_engine import TorchEngine
+from napari_slide2pixel.encoders.weights import Weights
+from napari_slide2pixel.errors import CancelledError, Slide2PixelError
+from napari_slide2pixel.geometry import Pixels, Tile
+from napari_slide2pixel.slides.slide import Slide
+
+CALIBRATION_TILES = 16
+_GRAPH_RECIPE = 2  # raise it when exporting or quantising gives another graph
+
+Made = TypeVar("Made")
+
+
+class Encoder:
+    """Loads nothing until it is used: scoring from cached features needs no network.
+
+    `build` gives a network of its own each time.
+    """
+
+    def __init__(
+        self,
+        card: EncoderCard,
+        side: int,
+        build: Callable[[], nn.Module],
+        weights: Weights | None = None,
+        device: torch.device | None = None,
+    ) -> None:
+        self.card, self.side, self.weights = card, side, weights
+        self.device = device or best_device()
+        self._build = build
+        self._screen: tuple[Calibration, Engine] | None = None
+
+    @cached_property
+    def network(self) -> nn.Module:
+        return self._build()
+
+    @cached_property
+    def anatomy(self) -> Anatomy:
+        return anatomy_of(self.network, self.side, self.card.layers)
+
+    @property
+    def features(self) -> int:
+        return self.card.features or self.anatomy.outputs
+
+    def read(self, slide: Slide, tile: Tile, margin: int = 0) -> Pixels:
+        """Return a tile as the network sees it, with so many of its pixels more on each side."""
+        side, wider = self.side + 2 * margin, round(margin * tile.size / self.side)
+        tile = Tile(tile.x - wider, tile.y - wider, tile.size + 2 * wider)
+        if self.card.resize == "lanczos":
+            return slide.read_tile(tile, side)
+        picture = Image.fromarray(slide.read(*tile.box))
+        return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))
+
+    def normalise(self, tiles: torch.Tensor) -> torch.Tensor:
+        return normalised(tiles, self.card.mean, self.card.deviation)
+
+    def fused(self) -> nn.Module:
+        return fused_copy(self.network, self.side, self.device)
+
+    @cached_property
+    def exact(self) -> Engine:
+        if self._graph:
+            return OnnxEngine(self._graph)
+        return TorchEngine(self.fused(), self.normalise, self.device)
+
+    @property
+    def can_screen(self) -> bool:
+        """Whether this machine has a rough engine that is much faster than the exact one."""
+        if self.device.type == "cpu":
+            return has_fast_int8() and self._graph is not None
+        return self.device.type == "cuda"
+
+    @cached_property
+    def half(self) -> Engine:
+        return TorchEngine(self.fused(), self.normalise, self.device, torch.float16)
+
+    def rest(self) -> None:
+        """Drop the engines, which are made again when needed."""
+        vars(self).pop("exact", None)
+        vars(self).pop("half", None)
+        self._screen = None
+        give_memory_back()
+
+    def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
+        return int8.calibrate(self._graph, tiles) if self._graph else None
+
+    def quantised(self, calibration: Calibration, *, keep: bool) -> Engine | None:
+        """Return None if the calibration does not fit. `keep` caches the graph on disk."""
+        if self._screen and self._screen[0] == calibration:
+            return self._screen[1]
+        if not (graph := self._graph):
+            return None
+
+        def build() -> bytes:
+            return int8.quantised(graph, calibration)
+
+        key = (_GRAPH_RECIPE, graph.stem, calibration)
+        engine = _or_none(lambda: OnnxEngine(cached_graph(key, build) if keep else build()))
+        self._screen = (calibration, engine) if engine else None
+        return engine
+
+    @cached_property
+    def _graph(self) -> Path | None:
+        if self.device.type != "cpu":
+            return None
+        key = (_GRAPH_RECIPE, self.card.key, self.side)
+        return _or_none(
+            lambda: cached_graph(key, lambda: exported(self._build(), self.normalise, self.side))
+        )
+
+
+def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
+    """Models that differ only in their heads share one encoder."""
+    return _shared_encoder(card, weights, side, best_device())
+
+
+@lru_cache(maxsize=2)
+def _shared_encoder(
+    card: EncoderCard, weights: Weights, side: int, device: torch.device
+) -> Encoder:
+    build = partial(load_network, card.architecture, weights.path)
+    return Encoder(card, side, build, weights, device)
+
+
+def _or_none(make: Callable[[], Made]) -> Made | None:
+    try:
+        return make()
+    except (Slide2PixelError, CancelledError):
+        raise
+    except Exception as error:  # the exporter and the runtime have no one base class
+        logging.getLogger(__name__).warning("Using a slower engine, after this: %r", error)
+        return None

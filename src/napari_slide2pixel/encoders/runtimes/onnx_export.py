@@ -1,0 +1,40 @@
+"""From the torch encoder to an ONNX graph that takes one uint8 tile."""
+
+import numpy as np
+import torch
+from torch import nn
+
+from napari_slide2pixel.encoders.runtimes.onnx_engine import INPUT, OnnxEngine
+from napari_slide2pixel.encoders.runtimes.torch_engine import Normalise
+
+
+class _FromPixels(nn.Module):
+    def __init__(self, network: nn.Module, normalise: Normalise) -> None:
+        super().__init__()
+        self.network, self.normalise = network, normalise
+
+    def forward(self, tile: torch.Tensor) -> torch.Tensor:
+        features: torch.Tensor = self.network(self.normalise(tile).contiguous())
+        return features.reshape(1, -1)
+
+
+def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
+    """Raise ValueError unless the graph gives torch's own features.
+
+    No other thread may use the network: exporting swaps its weights for a while.
+    """
+    module = _FromPixels(network, normalise).eval()
+    tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
+    batch = torch.from_numpy(tile[None])
+    with torch.no_grad():
+        program = torch.onnx.export(
+            module, (batch,), input_names=[INPUT], dynamo=True, verbose=False
+        )
+        expected = module(batch).numpy()
+    assert program is not None
+    graph: bytes = program.model_proto.SerializeToString()
+    if not np.allclose(
+        OnnxEngine(graph).features([tile]), expected, atol=1e-4 * abs(expected).max()
+    ):
+        raise ValueError("the exported encoder gives other features")
+    return graph

@@ -1,0 +1,67 @@
+"""Explained tiles set against a pathologist's annotations."""
+
+import warnings
+from collections.abc import Iterable, Sequence
+
+import pandas as pd
+
+from napari_slide2pixel.annotations.class_names import means_no_lesion
+from napari_slide2pixel.annotations.truth import Truth, class_for
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.evaluating import overlap
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
+from napari_slide2pixel.geometry import Mask
+from napari_slide2pixel.progress import Progress, no_progress
+
+METRICS = ["intersection", "intersection_chance", "precision", "precision_chance"]
+COLUMNS = ["x", "y", "size", "score", "map", "threshold", *METRICS]
+
+
+def compare_with_annotations(
+    explanations: Sequence[Explanation],
+    annotations: Truth,
+    *,
+    classes: str | Sequence[str] | None = None,
+    kind: str = DEFAULT_KIND,
+    thresholds: Iterable[float] = (DEFAULT_THRESHOLD,),
+    progress: Progress = no_progress,
+) -> pd.DataFrame:
+    """Return a row per tile and threshold.
+
+    A tile with no annotated pixel has NaN for each metric, so a column's mean leaves it out.
+    Without `classes`, the annotations must have just one class that can be a lesion.
+    """
+    classes = _lone_lesion(annotations) if classes is None else classes
+    thresholds = list(thresholds)
+    rows = []
+    for done, explanation in enumerate(explanations):
+        progress("Comparing", done, len(explanations))
+        height, width = explanation.ranks(kind).shape
+        annotated = annotations.mask(*explanation.tile.box, classes=classes, shape=(height, width))
+        rows += [agreement_row(explanation, annotated, kind, each) for each in thresholds]
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def agreement_row(
+    explanation: Explanation, annotated: Mask, kind: str, threshold: float
+) -> tuple[float | str, ...]:
+    mask = explanation.mask(threshold, kind)
+    figures = (
+        overlap.intersection(mask, annotated),
+        overlap.intersection_chance(mask, annotated),
+        overlap.precision(mask, annotated, threshold),
+        overlap.precision_chance(annotated),
+    )
+    return (*explanation.tile, explanation.score, kind, threshold, *figures)
+
+
+def _lone_lesion(annotations: Truth) -> list[str]:
+    if not annotations.classes:
+        return []
+    if only := annotations.class_for(""):
+        return [only]
+    listed = ", ".join(annotations.classes)
+    if only := class_for("", [name for name in annotations.classes if not means_no_lesion(name)]):
+        warnings.warn(f"Of the classes {listed}, {only!r} was taken for the lesion.", stacklevel=3)
+        return [only]
+    raise Slide2PixelError(f"Say with `classes` which marks the lesion, if any does: {listed}.")

@@ -1,0 +1,1 @@
+"""Atomic writes, tables and text."""

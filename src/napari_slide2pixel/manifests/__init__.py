@@ -1,0 +1,1 @@
+"""The lists of slides that users give: manifests, and Open TG-GATEs."""

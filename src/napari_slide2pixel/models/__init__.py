@@ -1,0 +1,1 @@
+"""Model cards, heads and model files, trained here or elsewhere."""

@@ -1,1 +1,0 @@
-"""The encoder, the head and the model folder."""

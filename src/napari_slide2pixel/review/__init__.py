@@ -1,0 +1,1 @@
+"""A reader's work: verdicts, dismissals, outlines, blind reading, and the journal."""

@@ -1,0 +1,193 @@
+"""A reader's work on a results folder: verdicts on slides, and tiles dismissed as artefacts."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import Annotated, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator
+
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.text import comparable, words
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.records import SlideRecord, ranked
+from napari_slide2pixel.review.journal import JournalEntry
+from napari_slide2pixel.review.log import Log
+
+VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
+GRADES = ("minimal", "mild", "moderate", "marked", "severe")
+
+Judgement = Literal["lesion", "no lesion", "unsure", "withdrawn", ""]
+"""Empty for a note alone. A verdict is withdrawn by clearing its cell in the spreadsheet."""
+
+
+class Verdict(JournalEntry, frozen=True):
+    STATED: ClassVar = ("verdict", "grade")
+
+    verdict: Annotated[Judgement, BeforeValidator(words)] = ""
+    grade: Annotated[str, BeforeValidator(comparable)] = ""
+    blind: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.verdict}, {self.grade}" if self.grade else self.verdict
+
+    def as_note(self) -> Self:
+        return self.model_copy(update={"verdict": "", "grade": ""})
+
+    def as_change(self) -> Self:
+        return self.model_copy(update={"verdict": self.verdict or "withdrawn"})
+
+    def as_typed(self) -> Self:
+        return self.model_copy(update={"typed": True, "blind": False})
+
+
+class Dismissal(JournalEntry, frozen=True):
+    STATED: ClassVar = ("x", "y", "size", "dismissed")
+
+    x: int
+    y: int
+    size: int
+    dismissed: Annotated[bool | None, BeforeValidator(lambda cell: None if cell == "" else cell)]
+    """False takes an earlier one back, and None is for a note alone."""
+    model_score: float
+    new_score: float
+
+    def as_note(self) -> Self:
+        return self.model_copy(update={"dismissed": None})
+
+    def as_change(self) -> Self:
+        return self.model_copy(update={"dismissed": bool(self.dismissed)})
+
+
+@dataclass(frozen=True)
+class ReviewedSlide:
+    record: SlideRecord
+    """With its score after any dismissals."""
+    rank: int | None
+    model_score: float | None
+    verdict: Verdict | None
+    notes: dict[str, str]
+    """Each reader's last, under their folded name."""
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the verdict was given on another scan than the one that was scored."""
+        hashes = {self.verdict.content_hash if self.verdict else "", self.record.content_hash}
+        return all(hashes) and len(hashes) > 1
+
+    @property
+    def verdict_text(self) -> str:
+        return str(self.verdict or "") + ", ON AN EARLIER SCAN" * self.is_outdated
+
+    @property
+    def note(self) -> str:
+        return "; ".join(filter(None, dict.fromkeys(self.notes.values())))
+
+
+class Review:
+    def __init__(self, results: ResultsFolder) -> None:
+        self.results = results
+        self.verdicts = Log(results, VERDICTS_FILE, Verdict)
+        self.dismissals = Log(results, DISMISSALS_FILE, Dismissal)
+
+    @property
+    def misread(self) -> str:
+        """What keeps the verdicts from being counted rightly."""
+        strays = {
+            e.slide
+            for e in self._standing_verdicts()
+            if not self.results.names_for(e.slide, e.content_hash)
+        }
+        stray = f"{VERDICTS_FILE} names slides that are not here, such as {min(strays or [''])!r}."
+        return self.verdicts.misread or self.dismissals.misread or (stray if strays else "")
+
+    @property
+    def fault(self) -> str:
+        return self.misread or self.verdicts.behind or self.dismissals.behind
+
+    def refresh(self) -> None:
+        self.verdicts.refresh()
+        self.dismissals.refresh()
+
+    def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
+        """Return the slides with their last verdict, of one reader or of any; unscored first."""
+        verdicts, notes = dict[str, Verdict](), defaultdict[str, dict[str, str]](dict)
+        own, dismissed = self.results.records.copy(), self._dismissed()
+        signed = {entry.id: entry for entry in self.verdicts.entries}
+        for entry in self._standing_verdicts():
+            if reader is not None and comparable(entry.reader) != comparable(reader):
+                continue
+            for name in own.keys() & self.results.names_for(entry.slide, entry.content_hash):
+                changed = signed.get(entry.replaces)
+                if changed and notes[name].get(comparable(changed.reader)) == changed.note:
+                    del notes[name][comparable(changed.reader)]
+                notes[name][comparable(entry.reader)] = entry.note
+                content, before = own[name].content_hash, verdicts.get(name)
+                is_on_old_scan = entry.content_hash not in ("", content)
+                is_outranked = is_on_old_scan and before and before.content_hash == content
+                if entry.verdict not in ("", "withdrawn") and not is_outranked:
+                    verdicts[name] = entry
+        records = ranked(
+            self._without(record, dismissed.get(record.content_hash or ""))
+            for record in own.values()
+        )
+        slides = []
+        for place, record in enumerate(records, 1):
+            name, rank = record.name, None if record.logit is None else place
+            slides.append(
+                ReviewedSlide(record, rank, own[name].score, verdicts.get(name), notes[name])
+            )
+        return sorted(slides, key=lambda slide: slide.rank or 0)
+
+    def dismissed(self, record: SlideRecord) -> set[Tile]:
+        return self._dismissed().get(record.content_hash or "", set())
+
+    def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
+        record, scores = self.results.records[name], self.results.scores(name)
+        gone = self.dismissed(record) | {tile} if dismissed else self.dismissed(record) - {tile}
+        if gone.issuperset(scores.grid):
+            raise Slide2PixelError("A slide's last tile cannot be dismissed. Mark it as unsure.")
+        entry = Dismissal(
+            slide=name,
+            reader=reader,
+            **tile._asdict(),
+            dismissed=dismissed,
+            model_score=scores.slide_score,
+            new_score=scores.without(gone).slide_score,
+            content_hash=record.content_hash or "",
+        )
+        self.dismissals.add(entry)
+
+    def _standing_verdicts(self) -> list[Verdict]:
+        """Return the entries but for those whose verdict was changed in the spreadsheet."""
+        entries = self.verdicts.entries
+        changed = {entry.replaces for entry in entries if entry.verdict}
+        # Of several changes to one row, only the last stands.
+        last = {entry.replaces or entry.id: entry.id for entry in entries if entry.verdict}
+        return [
+            entry
+            for entry in entries
+            if entry.id not in changed
+            and not (entry.verdict and entry.replaces and last[entry.replaces] != entry.id)
+        ]
+
+    def _dismissed(self) -> dict[str, set[Tile]]:
+        """Return the dismissed tiles of each scan. On a new scan, the tile may be a lesion."""
+        tiles: dict[str, set[Tile]] = defaultdict(set)
+        for entry in self.dismissals.entries:
+            if entry.content_hash and entry.dismissed is not None:
+                own = tiles[entry.content_hash]
+                (own.add if entry.dismissed else own.discard)(Tile(entry.x, entry.y, entry.size))
+        return tiles
+
+    def _without(self, record: SlideRecord, tiles: set[Tile] | None) -> SlideRecord:
+        if not tiles or record.logit is None:
+            return record
+        try:
+            rest = self.results.scores(record.name).without(tiles)
+        except Slide2PixelError as error:
+            return record.model_copy(update={"message": str(error)})
+        if not rest.grid:
+            return record
+        changed = {"logit": rest.slide_logit, "share_above_half": rest.share_above_half}
+        return record.model_copy(update=changed)

@@ -1,0 +1,1 @@
+"""Work over many slides, on this computer or on dask workers."""

@@ -1,0 +1,266 @@
+"""Running the experiments on a manifest's slides."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from napari_slide2pixel.annotations.read import classes_in, read_with_notes
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.truth import class_for, class_note
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.evaluating import folder
+from napari_slide2pixel.evaluating.experiments import Experiments, Measurements, Reference
+from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summarise
+from napari_slide2pixel.explaining.explanation import KINDS, STEADY
+from napari_slide2pixel.files.drafts import clear_drafts
+from napari_slide2pixel.files.storage import (
+    REPORT_FILE,
+    StrPath,
+    digest,
+    file_digest,
+    locked,
+    write_bytes,
+    write_record,
+)
+from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.manifests.manifest import (
+    SlideEntry,
+    collect_slides,
+    doubled_slides,
+    healthy_slides,
+)
+from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.models.model import Model, shared_model
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.results.names import unique_names
+from napari_slide2pixel.runs.workers import Workers
+from napari_slide2pixel.scoring.cache import RECIPE
+from napari_slide2pixel.segmenting.card import SegmenterCard, read_segmenter_card
+from napari_slide2pixel.segmenting.segmentation import Segmentation
+from napari_slide2pixel.segmenting.unet import shared_segmenter
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.mask import RULE
+
+_SETTINGS_FILE = "settings.sha256"
+_EXPERIMENTS = 2  # raise it when they give other rows
+
+
+def evaluate(
+    manifest: StrPath,
+    model: Model,
+    out: StrPath,
+    *,
+    lesion_class: str | None = None,
+    truth: StrPath | None = None,
+    sample: int | None = None,
+    seed: int = 0,
+    steady: bool = False,
+    include_trained: bool = False,
+    mpp: float | None = None,
+    scheduler: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> Summary:
+    """Write the tables and summary.json into `out`. After a stop, the same call resumes.
+
+    `truth` is a segmenter's folder, whose prediction takes the place of the annotations.
+    """
+    out, entries = Path(out).absolute(), collect_slides(manifest)
+    if doubled := doubled_slides(entries):
+        raise Slide2PixelError("\n".join(doubled))
+    segmenter = read_segmenter_card(Path(truth)) if truth else None
+    cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
+    names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
+    trained_on = [names[entry.path] for entry in entries if comparable(entry.study) in studies]
+    healthy = healthy_slides(entries, model.card.positive_label)
+    if not include_trained:
+        entries = [entry for entry in entries if comparable(entry.study) not in studies]
+    if not entries:
+        raise _nothing_evaluated(len(trained_on), {})
+    classes = segmenter.classes[1:] if segmenter else _readable_classes(entries)
+    chosen = _chosen_class(lesion_class, model.card.lesion, classes)
+    unet = segmenter.unet_sha256 if segmenter else None
+    settings = digest(
+        model.card.model_dump(mode="json"), unet, chosen, sample, seed, steady, include_trained
+    )
+    task = _Task(
+        partial(shared_model, model.folder, model.card) if scheduler else lambda: model,
+        (Path(truth).absolute(), unet) if truth and unet else None,
+        chosen,
+        sample,
+        seed,
+        steady,
+        mpp,
+        frozenset(slide.content_hash for card in cards for slide in card.slides),
+        frozenset(healthy),
+        include_trained,
+        settings,
+    )
+    _claim(out, settings, overwrite)
+    with (
+        locked(out / ".run.lock", f"Another run is writing into {out}."),
+        Workers.at(scheduler, progress) as workers,
+    ):
+        clear_drafts(out, in_depth=True)
+        folders = [folder.slide_folder(out, names[entry.path]) for entry in entries]
+        done, faults, notes = [], {}, list[str]()
+        same_scan: dict[str, list[int]] = defaultdict(list)
+        items = list(zip(entries, map(folder.saved_source, folders), strict=True))
+        for index, outcome in workers.map(task, items):
+            name = names[entries[index].path]
+            if isinstance(outcome, Slide2PixelError):
+                faults[name] = str(outcome)
+                continue
+            notes += outcome.notes
+            if outcome.was_trained_on:
+                trained_on.append(name)
+            if outcome.measurements:
+                _withdraw_summary(out, settings)
+                folder.save_measurements(
+                    folders[index], name, entries[index].study, outcome.measurements, outcome.source
+                )
+            if outcome.source:
+                same_scan[outcome.content_hash].append(index)
+        for first, *copies in map(sorted, same_scan.values()):
+            done.append(first)
+            fault = f"It is the same scan as {names[entries[first].path]}, which counts once."
+            faults |= {names[entries[index].path]: fault for index in copies}
+        if not done:
+            raise _nothing_evaluated(len(set(trained_on)), faults)
+
+        progress("Summing up", 0, 0)
+        finished = [folders[index] for index in sorted(done)]
+        folder.join_tables(out, finished)
+        auc, views = summarise(map(folder.read_tables, finished), seed, predicted=bool(segmenter))
+        summary = Summary(
+            model=str(model.folder),
+            truth=str(truth) if truth else None,
+            lesion_class=chosen,
+            class_note=class_note(model.card.lesion, chosen),
+            annotation_notes=sorted(notes),
+            seed=seed,
+            sample=sample,
+            maps=[*KINDS, STEADY] if steady else list(KINDS),
+            slides=[names[entries[index].path] for index in sorted(done)],
+            trained_on=sorted(set(trained_on)),
+            trained_on_included=include_trained,
+            without_truth=[
+                names[entries[n].path] for n in sorted(done) if not folder.has_truth(folders[n])
+            ],
+            faults=dict(sorted(faults.items())),
+            tile_auc=auc,
+            views=views,
+        )
+        write_record(out / SUMMARY_FILE, summary)
+    return summary
+
+
+@dataclass(frozen=True)
+class _EvaluatedSlide:
+    was_trained_on: bool
+    source: str = ""
+    """Empty for a slide that is left out."""
+    notes: Sequence[str] = ()
+    measurements: Measurements | None = None
+    """None where the saved ones still hold."""
+    content_hash: str = ""
+
+
+@dataclass(frozen=True)
+class _Task:
+    model: Callable[[], Model]
+    segmenter: tuple[Path, str] | None
+    lesion_class: str | None
+    sample: int | None
+    seed: int
+    steady: bool
+    mpp: float | None
+    trained_on: frozenset[str]
+    healthy: frozenset[Path]
+    include_trained: bool
+    settings: str
+
+    def __call__(self, item: tuple[SlideEntry, str | None], progress: Progress) -> _EvaluatedSlide:
+        entry, saved = item
+        slide = entry.open(self.mpp)
+        if (known := slide.content_hash in self.trained_on) and not self.include_trained:
+            return _EvaluatedSlide(known)
+        annotations, notes, outlines = Annotations([]), list[str](), None
+        if entry.annotations:
+            annotations, notes = read_with_notes(entry.annotations, slide)
+            outlines = (file_digest(entry.annotations), slide.qupath_origin)
+        inputs = (slide.content_hash, slide.mpp, outlines, entry.path in self.healthy, entry.study)
+        if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
+            return _EvaluatedSlide(known, source, notes, None, slide.content_hash)
+        reference = self._reference(entry, slide, annotations, progress)
+        experiments = Experiments(slide, self.model(), reference, self.seed, progress)
+        measurements = experiments.run(self.sample, steady=self.steady)
+        return _EvaluatedSlide(known, source, notes, measurements, slide.content_hash)
+
+    def _reference(
+        self, entry: SlideEntry, slide: Slide, annotations: Annotations, progress: Progress
+    ) -> Reference:
+        wanted = [self.lesion_class] if self.lesion_class else []
+        own = [name for name in annotations.classes if comparable(name) in map(comparable, wanted)]
+        if self.segmenter:
+            prediction = Segmentation(slide, shared_segmenter(*self.segmenter), progress)
+            return Reference(prediction, wanted, annotations, own)
+        # With no outline of the lesion, only a label of 0 says that its tiles are free of it.
+        is_known = own or entry.path in self.healthy
+        return Reference(annotations if is_known else None, own, annotations, own)
+
+
+def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
+    return {comparable(study) for card in cards for study in card.studies}
+
+
+def _readable_classes(entries: Sequence[SlideEntry]) -> list[str]:
+    """A file that cannot be read is its own slide's fault, later."""
+    classes: list[str] = []
+    for path in filter(None, (entry.annotations for entry in entries)):
+        with suppress(Slide2PixelError):
+            classes += classes_in([path])
+    return sorted(set(classes))
+
+
+def _chosen_class(wanted: str | None, lesion: str, classes: list[str]) -> str | None:
+    found = class_for(wanted or lesion, classes)
+    if wanted and comparable(found or "") != comparable(wanted):
+        raise Slide2PixelError(
+            f"There is no class {wanted!r}, only: {', '.join(classes) or 'none'}."
+        )
+    if classes and not found:
+        raise Slide2PixelError(
+            f"No class is named like the lesion. Say which marks {lesion}, if any "
+            f"does: {', '.join(classes[:20])}.",
+            "lesion_class",
+        )
+    return found
+
+
+def _claim(out: Path, settings: str, overwrite: bool) -> None:
+    if not (out / _SETTINGS_FILE).is_file():
+        if out.is_file() or any(out.glob("[!.]*")):
+            raise Slide2PixelError(f"{out} holds other files. Choose a new folder.")
+    elif (out / _SETTINGS_FILE).read_bytes() != settings.encode() and not overwrite:
+        raise Slide2PixelError(
+            f"{out} holds an evaluation with another model or other settings. Choose a new folder.",
+            "overwrite",
+        )
+
+
+def _withdraw_summary(out: Path, settings: str) -> None:
+    for name in (SUMMARY_FILE, REPORT_FILE):
+        (out / name).unlink(missing_ok=True)
+    write_bytes(out / _SETTINGS_FILE, settings.encode())
+
+
+def _nothing_evaluated(trained_on: int, faults: dict[str, str]) -> Slide2PixelError:
+    lines = ["No slide could be evaluated.", *list(faults.values())[:10]]
+    if not trained_on:
+        return Slide2PixelError("\n".join(lines))
+    lines.append(f"{trained_on} slides, or their studies, were trained on.")
+    return Slide2PixelError("\n".join(lines), "include_trained")

@@ -1,0 +1,86 @@
+"""A scored study, opened again. Imports no torch until a tile must be explained."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+
+from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.explaining.store import load_explanations, save_explanation
+from napari_slide2pixel.files.storage import StrPath, read_record
+from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.models.sources import model_folder
+from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
+from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
+from napari_slide2pixel.results.places import Places, parts_of
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.review.verdicts import Review
+from napari_slide2pixel.slides.slide import Slide
+
+
+class SavedStudy:
+    def __init__(
+        self,
+        results: StrPath | ResultsFolder,
+        *,
+        model: StrPath | None = None,
+        slides: StrPath | None = None,
+    ) -> None:
+        """`model` and `slides` say where these are now."""
+        self.results = results if isinstance(results, ResultsFolder) else ResultsFolder(results)
+        self.review, self.places = Review(self.results), Places(self.results)
+        recorded = self.results.run.model
+        beside = self.results.path.parent / parts_of(recorded)[-1]
+        has_moved = beside.exists() and not os.path.exists(recorded)  # noqa: PTH110, of any system
+        self.model_folder = (
+            model_folder(model) if model else Path(beside if has_moved else recorded)
+        )
+        if slides:
+            self.places.add(Path(slides))
+
+    @cached_property
+    def card(self) -> ModelCard:
+        return read_record(self.results.path / CARD_COPY_FILE, ModelCard)
+
+    def explain_top(
+        self, record: SlideRecord, slide: Slide, count: int, progress: Progress
+    ) -> list[Explanation]:
+        """Return the top tiles' explanations, computing and saving those that are new."""
+        top = self.results.scores(record.name).without(self.review.dismissed(record)).top(count)
+        folder = self.results.explanations(record)
+        found = load_explanations(folder)
+        if new := [tile for tile in top if tile not in found]:
+            from napari_slide2pixel.explaining.explain import explain_tiles
+            from napari_slide2pixel.models.model import shared_model
+
+            model = shared_model(self.model_folder, self.card)
+            for done, explanation in enumerate(explain_tiles(slide, model, new), 1):
+                save_explanation(folder, explanation)
+                found[explanation.tile] = explanation
+                progress("Explaining", done, len(new))
+        return [found[tile] for tile in top]
+
+
+def explain_study(
+    results: StrPath,
+    *,
+    top: int = 5,
+    model: StrPath | None = None,
+    slides: StrPath | None = None,
+    progress: Progress = no_progress,
+) -> dict[str, str]:
+    """Save explanations of each scored slide's top tiles. Return the faults, by slide."""
+    study, faults = SavedStudy(results, model=model, slides=slides), dict[str, str]()
+    records = [record for record in study.results.ranked() if record.logit is not None]
+    faults |= {
+        r.name: r.remarks for r in study.results.ranked() if r.logit is None and r.has_failed
+    }
+    for done, record in enumerate(records):
+        progress(SLIDES_STAGE, done, len(records))
+        try:
+            study.explain_top(record, study.places.open(record), top, progress)
+        except RunError:
+            raise
+        except Slide2PixelError as error:
+            faults[record.name] = str(error)
+    return faults

@@ -1,0 +1,151 @@
+"""Scoring many slides into a results folder."""
+
+import time
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+
+from napari_slide2pixel.annotations.read import read_annotations
+from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.files.storage import StrPath, digest, file_digest, write_record
+from napari_slide2pixel.manifests.manifest import (
+    SlideEntry,
+    collect_slides,
+    doubled_slides,
+    missing_annotations,
+    missing_slides,
+)
+from napari_slide2pixel.models.model import Model, shared_model
+from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
+from napari_slide2pixel.results.folder import CARD_COPY_FILE, RUN_FILE, ResultsFolder
+from napari_slide2pixel.results.records import Run, SlideRecord
+from napari_slide2pixel.runs.estimate import announce_cost
+from napari_slide2pixel.runs.listing import Listing
+from napari_slide2pixel.runs.slide_task import SlideTask, failed
+from napari_slide2pixel.runs.workers import Workers
+from napari_slide2pixel.scoring.cache import RECIPE
+from napari_slide2pixel.slides.formats import slide_name
+from napari_slide2pixel.tissue.mask import RULE
+
+_RANK_EVERY_SECONDS = 20
+
+
+def score_study(
+    sources: StrPath | Iterable[StrPath],
+    model: Model,
+    out: StrPath,
+    *,
+    mpp: float | None = None,
+    exact: bool = False,
+    region: StrPath | None = None,
+    scheduler: str | None = None,
+    progress: Progress = no_progress,
+    notify: Notify = no_notice,
+    on_change: Callable[[ResultsFolder], None] = lambda results: None,
+) -> pd.DataFrame:
+    """Score slides, folders of slides or manifests into `out`, and return the ranking.
+
+    A slide that cannot be scored is listed as such, and the run goes on. One that `out` holds
+    already, unchanged, is not scored again, even under a new name, and keeps its score if this
+    run fails on it. `mpp` overrides the files' pixel size, but not a
+    manifest's. `region` is an annotation file that limits the scoring of a single slide.
+    """
+    entries = _checked_entries(sources, Path(out), notify)
+    if region and len(entries) > 1:
+        raise Slide2PixelError(f"{region} can limit one slide, but {len(entries)} were given.")
+    outlines = read_annotations(region, entries[0].open(mpp)) if region else None
+    card, region_hash = model.card, file_digest(Path(region)) if region else None
+    task = SlideTask(
+        partial(shared_model, model.folder, card) if scheduler else lambda: model,
+        mpp,
+        exact,
+        outlines,
+        digest(card.model_dump(mode="json"), exact, region_hash, RULE, RECIPE),
+    )
+    run = Run(
+        model=str(model.folder),
+        model_sha256=card.head_sha256,
+        lesion=card.lesion,
+        caption=card.caption(),
+        settings={"exact": exact},
+    )
+    with (
+        Workers.at(scheduler, progress) as workers,
+        ResultsFolder.writing(Path(out), run) as results,
+    ):
+        write_record(results.path / CARD_COPY_FILE, card)
+        listing = Listing(entries, results)
+        if others := listing.others:
+            notify(_others_notice(results.path, others))
+        on_change(results)
+        try:
+            new = [
+                entry for entry, saved in listing.items if saved.settings_hash != task.settings_hash
+            ]
+            announce_cost(new, task.plan, results.path, workers, notify)
+            _score_all(task, listing, results, workers, on_change)
+        except BaseException:
+            with suppress(RunError):
+                results.write_ranking()
+            raise
+        return results.write_ranking()
+
+
+def _checked_entries(
+    sources: StrPath | Iterable[StrPath], out: Path, notify: Notify
+) -> list[SlideEntry]:
+    entries = collect_slides(sources)
+    recorded = _recorded_paths(out) if missing_slides(entries) else {}
+    # Offline, a slide that is listed with no extension is known only by its record.
+    entries = [
+        replace(entry, path=recorded.get(entry.path, entry.path))
+        if missing_slides([entry])
+        else entry
+        for entry in entries
+    ]
+    missing, doubled = missing_slides(entries), doubled_slides(entries)
+    faults = "\n".join(missing + missing_annotations(entries) + doubled)
+    is_mistyped = len(missing) == len(entries) and not any(e.path in recorded for e in entries)
+    if doubled or is_mistyped:
+        raise Slide2PixelError(faults or "No slides were given.")
+    if faults:
+        notify(faults)
+    return entries
+
+
+def _recorded_paths(out: Path) -> dict[Path, Path]:
+    """Return the paths of a results folder's slides, each also under its name with no extension."""
+    records = ResultsFolder(out).records.values() if (out / RUN_FILE).is_file() else ()
+    paths = [Path(record.path) for record in records if record.path]
+    return {path.parent / slide_name(path): path for path in paths} | {path: path for path in paths}
+
+
+def _others_notice(out: Path, others: Sequence[SlideRecord]) -> str:
+    notice = f"{out} also holds {len(others)} slides of earlier runs. They stay in its ranking."
+    if unlisted := sum(record.unlisted for record in others):
+        notice += f" Statistics leave out the {unlisted} that the manifest no longer lists."
+    return notice
+
+
+def _score_all(
+    task: SlideTask,
+    listing: Listing,
+    results: ResultsFolder,
+    workers: Workers,
+    on_change: Callable[[ResultsFolder], None],
+) -> None:
+    due = 0.0
+    for index, outcome in workers.map(task, listing.items):
+        entry, saved = listing.items[index]
+        if isinstance(outcome, Slide2PixelError):
+            outcome = failed(saved, outcome, {}), None, None
+        listing.store(entry, *outcome)
+        on_change(results)
+        if time.monotonic() >= due:
+            with suppress(RunError):  # a spreadsheet may have it open for now
+                results.write_ranking()
+            due = time.monotonic() + _RANK_EVERY_SECONDS

@@ -1,0 +1,120 @@
+"""Scoring one slide of a study. It writes nothing but the cache, so it can run on any worker."""
+
+import io
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image
+
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.encoders.runtimes.engine import Engine
+from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.manifests.manifest import SlideEntry
+from napari_slide2pixel.models.model import Model
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.scores import UNFAMILIAR, Scores
+from napari_slide2pixel.runs.estimate import Work
+from napari_slide2pixel.scoring.score import rough_engine, score_slide
+from napari_slide2pixel.scoring.screening import FEWEST_TILES
+from napari_slide2pixel.slides.slide import Slide, open_slide
+from napari_slide2pixel.tissue.plan import plan_slide
+
+_THUMBNAIL_SIDE = 160
+
+ScoredSlide = tuple[SlideRecord, Scores | None, bytes | None]
+"""With no scores where the saved ones still hold."""
+
+
+def failed(saved: SlideRecord, fault: Exception, scan: Mapping[str, object]) -> SlideRecord:
+    """Return a slide's record after a failed attempt. Its score stays unless the file has changed.
+
+    `scan` holds what could be learned of the file as it is now.
+    """
+    known, reason = saved.model_dump(), str(fault)
+    setting = {"setting": fault.setting if isinstance(fault, Slide2PixelError) else ""}
+    sign = "content_hash" if "content_hash" in scan else "file_bytes"
+    has_changed = known[sign] is not None and scan.get(sign) not in (None, known[sign])
+    if saved.logit is not None and not has_changed:
+        return saved.model_copy(update={"not_refreshed": reason} | setting)
+    record = saved.unscored(reason)
+    if has_changed:
+        record = record.model_copy(update={"content_hash": None, "size": None})
+    return record.model_copy(update={**scan, **setting})
+
+
+def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
+    """Return the fields of a record by which its scan is known, as far as they can be read."""
+    scan: dict[str, object] = {}
+    with suppress(OSError, Slide2PixelError):
+        if path.is_file():
+            scan["file_bytes"] = path.stat().st_size
+        slide = slide or open_slide(path)
+        scan |= {"content_hash": slide.content_hash, "size": (slide.width, slide.height)}
+    return scan
+
+
+@dataclass(frozen=True)
+class SlideTask:
+    model: Callable[[], Model]
+    mpp: float | None
+    exact: bool
+    region: Annotations | None
+    settings_hash: str
+
+    def __call__(self, item: tuple[SlideEntry, SlideRecord], progress: Progress) -> ScoredSlide:
+        (entry, saved), slide = item, None
+        try:
+            slide = entry.open(self.mpp)
+            return self._score(slide, saved, progress)
+        except RunError:
+            raise
+        except (Slide2PixelError, OSError) as error:  # a network drive can drop out at any read
+            return failed(saved, error, _identity(entry.path, slide)), None, None
+
+    def _score(self, slide: Slide, saved: SlideRecord, progress: Progress) -> ScoredSlide:
+        source = {
+            "mpp": slide.require_mpp(),
+            "content_hash": slide.content_hash,
+            "settings_hash": self.settings_hash,
+        }
+        scan = _identity(slide.path, slide) | {"not_refreshed": "", "setting": ""}
+        if saved.model_dump(include=set(source)) == source:
+            return saved.model_copy(update=scan), None, None
+
+        model = self.model()
+        scores = score_slide(slide, model, exact=self.exact, region=self.region, progress=progress)
+        notes = {
+            "Only the region was scored.": scores.coverage.partial,
+            UNFAMILIAR: scores.is_unfamiliar,
+        }
+        figures = {
+            "status": "partial" if scores.coverage.partial else "scored",
+            "message": " ".join(note for note, applies in notes.items() if applies),
+            "logit": scores.slide_logit,
+            "tiles": len(scores.grid),
+            "scored_share": scores.coverage.share,
+            "share_above_half": scores.share_above_half,
+            "strangeness": scores.strangeness,
+            "bounds": slide.bounds,
+            "plane": slide.plane,
+        }
+        thumbnail = io.BytesIO()
+        Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)
+        return saved.model_copy(update=source | scan | figures), scores, thumbnail.getvalue()
+
+    def plan(self, entry: SlideEntry, progress: Progress) -> Work:
+        slide, model = entry.open(self.mpp), self.model()
+        grid = plan_slide(slide, model.card.tiling, region=self.region, progress=progress).grid
+
+        def rough() -> Engine | None:
+            screens = not self.exact and len(grid) >= FEWEST_TILES
+            return (
+                found[1]
+                if screens and (found := rough_engine(slide, grid, model, progress))
+                else None
+            )
+
+        return Work(slide, grid, model.encoder, rough)

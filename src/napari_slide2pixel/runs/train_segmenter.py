@@ -1,0 +1,164 @@
+"""Training a segmenter from a manifest's annotations."""
+
+import hashlib
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import cast, get_args
+
+import numpy as np
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import nn
+
+from napari_slide2pixel.annotations.class_names import means_no_lesion
+from napari_slide2pixel.annotations.read import classes_in
+from napari_slide2pixel.encoders.runtimes.device import using
+from napari_slide2pixel.encoders.weights import weights_from
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.drafts import atomic, draft_beside
+from napari_slide2pixel.files.storage import StrPath, require_model_place, write_record
+from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.manifests.manifest import (
+    doubled_slides,
+    held_studies,
+    missing_annotations,
+    missing_slides,
+    read_manifest,
+)
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.segmenting.annotated_slides import (
+    read_annotated,
+    split_annotated,
+    studies_of,
+    tiles_of,
+)
+from napari_slide2pixel.segmenting.card import (
+    CROP,
+    DEFAULT_BACKBONE,
+    EPOCHS,
+    HEALTHY,
+    SEGMENTER_FILE,
+    UNET_FILE,
+    Backbone,
+    SegmenterCard,
+)
+from napari_slide2pixel.segmenting.fit import fit_unet, measure
+from napari_slide2pixel.segmenting.unet import device_of, empty_unet
+from napari_slide2pixel.tissue.plan import TILE_SIZE
+
+_FILES = {SEGMENTER_FILE, UNET_FILE}
+
+
+def train_segmenter(
+    manifest: StrPath,
+    out: StrPath,
+    *,
+    hold_out: str | Collection[str] = (),
+    classes: Collection[str] = (),
+    encoder: StrPath = DEFAULT_BACKBONE,
+    epochs: int = EPOCHS,
+    crop: int = CROP,
+    tile_size: int = TILE_SIZE,
+    seed: int = 0,
+    mpp: float | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> SegmenterCard:
+    """Train, test on the held-out studies or else on a tenth, and save in `out`."""
+    out, crop = Path(out).absolute(), min(crop, tile_size)
+    if crop < 64 or crop % 32 or tile_size % 32 or epochs < 1:
+        raise Slide2PixelError(
+            "Crop and tile must be multiples of 32 from 64, and epochs positive."
+        )
+    require_model_place(out, _FILES, overwrite)
+    listed = read_manifest(manifest)
+    held, entries = held_studies(listed, hold_out), [entry for entry in listed if entry.annotations]
+    if faults := missing_slides(entries) + missing_annotations(entries) + doubled_slides(entries):
+        raise Slide2PixelError("\n".join(faults))
+    annotated = classes_in(e.annotations for e in entries if e.annotations and e.study not in held)
+    names, class_notes = _classes(annotated, classes)
+    backbone, unet = _pretrained(str(encoder), len(names), seed)
+
+    with draft_beside(out) as scratch:
+        scratch.mkdir()
+        slides, own_mpp, left_out = read_annotated(
+            entries, held, names, tile_size, mpp, scratch, progress
+        )
+        training, validation, test, notes = split_annotated(slides, held, seed)
+        found = [each.stains for each in tiles_of(training) if each.stains is not None]
+        if not found:
+            raise Slide2PixelError("No annotated tile shows two stains. Are these H&E slides?")
+        stains = np.median(found, axis=0)
+        for example in tiles_of(slides):
+            progress("Normalising stains", 0, 0)
+            example.normalise(stains)
+        options = {"epochs": epochs, "crop": crop, "seed": seed}
+        losses = fit_unet(
+            unet, tiles_of(training), tiles_of(validation), **options, progress=progress
+        )
+        tested = measure(unet, tiles_of(test), names, studies_of(test))
+
+    with using(device_of(unet)):
+        state = {key: value.cpu().contiguous() for key, value in unet.state_dict().items()}
+    weights = save(state)
+    card = SegmenterCard(
+        classes=names,
+        backbone=backbone,
+        encoder=Path(encoder).name,
+        unet_sha256=hashlib.sha256(weights).hexdigest(),
+        tile_size=tile_size,
+        mpp=own_mpp,
+        stains=stains.tolist(),
+        seed=seed,
+        crop=crop,
+        epoch=int(np.argmin(losses)) + 1,
+        validation_losses=losses,
+        test=tested,
+        notes=class_notes + notes,
+        left_out=left_out,
+        studies=studies_of(training + validation),
+        slides=[each.slide for each in training + validation],
+    )
+    require_model_place(out, _FILES, overwrite)
+    with atomic(out) as draft:
+        write_record(draft / SEGMENTER_FILE, card)
+        (draft / UNET_FILE).write_bytes(weights)
+    return card
+
+
+def _classes(annotated: Sequence[str], wanted: Collection[str]) -> tuple[list[str], list[str]]:
+    """Return the classes to learn, healthy tissue first, and notes."""
+    found = {comparable(name): name for name in annotated if comparable(name) != HEALTHY}
+    listed = ", ".join(found.values()) or "none"
+    if unknown := [name for name in wanted if comparable(name) not in found]:
+        raise Slide2PixelError(f"There is no class {unknown[0]!r}, only: {listed}.")
+    lesions = [key for key, name in found.items() if not means_no_lesion(name)]
+    chosen = set(map(comparable, wanted or lesions))
+    names = [name for key, name in found.items() if key in chosen]
+    if not names:
+        raise Slide2PixelError(
+            "No slide to train on has a lesion in its `annotations` file. Other classes, which "
+            f"you can choose: {listed}.",
+            "classes",
+        )
+    if len(names) > 32:
+        raise Slide2PixelError(f"There are {len(names)} classes. Choose up to 32.", "classes")
+    passed = [name for name in found.values() if name not in names]
+    note = f"By their names these are no lesions: {', '.join(passed)}. To learn one, choose it."
+    return [HEALTHY, *names], [note] if passed and not wanted else []
+
+
+def _pretrained(encoder: str, classes: int, seed: int) -> tuple[Backbone, nn.Module]:
+    weights = weights_from(encoder, "give it as the encoder")
+    for backbone in get_args(Backbone):
+        with torch.random.fork_rng([]):
+            torch.manual_seed(seed)
+            unet = empty_unet(backbone, classes)
+        try:
+            with using(device_of(unet)):
+                unet.get_submodule("encoder").load_state_dict(load_file(weights.path))
+        except (RuntimeError, SafetensorError):
+            continue
+        return cast(Backbone, backbone), unet
+    raise Slide2PixelError(f"{encoder} is none of {', '.join(get_args(Backbone))}.")

@@ -1,0 +1,1 @@
+"""Doses, trend tests, incidence, and figures from counts."""

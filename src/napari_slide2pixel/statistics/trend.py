@@ -1,0 +1,192 @@
+"""Scores by dose group, and the test of whether they rise with the dose."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from napari_slide2pixel.files.text import comparable, words
+from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.statistics.doses import dose_levels
+
+_SEXES = {"m": "male", "f": "female"}
+_REGIMEN = re.compile(r"(single|repeat)(ed)?( dos(e|es|ing))?")
+_TGGATES_ANIMAL = re.compile(r"(\d{4,})-\d{2,}-\d+")  # experiment, group, individual
+_MOST_PERMUTED = 20  # above this the normal approximation holds
+
+Unit = list[SlideRecord]
+"""An animal's slides, or one slide where animals are not named."""
+
+
+@dataclass(frozen=True)
+class Cohort:
+    """The slides of one study, experiment, regimen, sex and time point, pooled with no others."""
+
+    study: str
+    sex: str
+    timepoint: str
+    records: list[SlideRecord]
+    experiment: str = ""
+    regimen: str = ""
+    """`single` or `repeated` dosing, where the manifest says so."""
+    uncounted: int = 0
+    """The slides left out as second copies of a scan, or as no longer in their manifest."""
+
+    @property
+    def title(self) -> str:
+        experiment = f"experiment {self.experiment}" if self.experiment else ""
+        regimen = f"{self.regimen} dosing" if self.regimen else ""
+        parts = (self.study, experiment, regimen, self.sex, self.timepoint)
+        return ", ".join(filter(None, parts)) or "All slides"
+
+    @cached_property
+    def unit(self) -> str:
+        return "animal" if any(record.cell("animal") for record in self.records) else "slide"
+
+    @cached_property
+    def groups(self) -> dict[str, list[Unit]]:
+        """The units under their dose, lowest first where the order is known."""
+        units: dict[float | str, dict[object, Unit]] = defaultdict(lambda: defaultdict(list))
+        for record in self.records:
+            dose, animal = record.cell("dose"), comparable(record.cell("animal"))
+            level = self._levels.get(dose, "") if self._levels else comparable(dose)
+            units[level][animal or (record.name,)].append(record)
+        groups = {}
+        for level in sorted(units, key=lambda level: (level == "", level)):
+            members = list(units[level].values())
+            spellings = {
+                comparable(r.cell("dose")): r.cell("dose") for unit in members for r in unit
+            }
+            groups[" / ".join(sorted(spellings.values()))] = members
+        return groups
+
+    @cached_property
+    def logits(self) -> dict[str, list[float]]:
+        """For each dose, the highest slide of each unit that has a score."""
+        return {
+            dose: [
+                max(scored)
+                for unit in units
+                if (scored := [record.logit for record in unit if record.logit is not None])
+            ]
+            for dose, units in self.groups.items()
+            if dose
+        }
+
+    @cached_property
+    def obstacle(self) -> str | None:
+        """Why there is no test."""
+        animals = [
+            comparable(unit[0].cell("animal"))
+            for d, units in self.groups.items()
+            if d
+            for unit in units
+        ]
+        named = list(filter(None, animals))
+        if not self.logits:
+            return "no doses are given"
+        if self._levels is None:
+            return "the order of the doses is unknown"
+        if len(set(named)) < len(named):
+            return "an animal is listed under two doses"
+        if sum(map(bool, self.logits.values())) < 2:
+            return "fewer than two doses have scores"
+        return None
+
+    @cached_property
+    def p_value(self) -> float | None:
+        """Of the one-sided Jonckheere-Terpstra test, which is Kendall's on dose and score."""
+        from scipy import stats
+
+        if self.obstacle:
+            return None
+        groups = list(self.logits.values())
+        doses, logits = (
+            np.repeat(range(len(groups)), list(map(len, groups))),
+            np.concatenate(groups),
+        )
+        if not np.ptp(logits):
+            return 1.0
+        if len(logits) > _MOST_PERMUTED:
+            return float(stats.kendalltau(doses, logits, alternative="greater").pvalue)
+
+        def rising_pairs(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
+            lower, higher = np.nonzero(doses[:, None] < doses)
+            return np.asarray(np.sign(values[..., higher] - values[..., lower]).sum(axis))
+
+        options = {"permutation_type": "pairings", "alternative": "greater", "rng": 0}
+        return float(stats.permutation_test([logits], rising_pairs, **options).pvalue)
+
+    def summary(self) -> str:
+        if self.p_value is None:
+            text = f"No trend test: {self.obstacle}."
+        else:
+            outcome = "Scores rise with dose" if self.p_value < 0.05 else "No rise with dose shown"
+            count = sum(map(len, self.logits.values()))
+            text = f"{outcome}: p = {self.p_value:.2g}, one-sided, {count} {self.unit}s."
+        if left := sum(r.logit is None or not r.cell("dose") for r in self.records):
+            text += f" Left out, with no score or no dose: {_slides(left)}."
+        if self.uncounted:
+            text += f" Left out, as a copy or no longer listed: {_slides(self.uncounted)}."
+        return text
+
+    @cached_property
+    def _levels(self) -> dict[str, float] | None:
+        return dose_levels({record.cell("dose") for record in self.records} - {""})
+
+
+def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
+    """Sort the slides that count into cohorts, within which doses can be compared."""
+    found: dict[tuple[str, str, str, str, str], list[SlideRecord]] = defaultdict(list)
+    for record in records:
+        study, timepoint = comparable(record.cell("study")), comparable(record.cell("timepoint"))
+        experiment = re.sub(
+            r"^0+(?=\d+$)", "", comparable(_experiment(record))
+        )  # as Excel saves it
+        key = (study, experiment, _regimen(record), _sex(record), timepoint.replace(" ", ""))
+        found[key].append(record)
+    cohorts = []
+    for key in sorted(found):
+        if counted := [record for record in found[key] if record.is_counted]:
+            first = counted[0]
+            cohorts.append(
+                Cohort(
+                    study=first.cell("study"),
+                    sex=_sex(first),
+                    timepoint=first.cell("timepoint"),
+                    records=counted,
+                    experiment=_experiment(first),
+                    regimen=_regimen(first),
+                    uncounted=len(found[key]) - len(counted),
+                )
+            )
+    return cohorts
+
+
+def _sex(record: SlideRecord) -> str:
+    sex = comparable(record.cell("sex"))
+    return _SEXES.get(sex, sex)
+
+
+def _experiment(record: SlideRecord) -> str:
+    """Return the manifest's experiment. A TG-GATEs manifest also has it in the animal's number."""
+    if "experiment" not in record.columns and "regimen" in record.columns:
+        found = _TGGATES_ANIMAL.fullmatch(record.cell("animal"))
+        if found and "findings" in record.columns:
+            return found[1]
+    return record.cell("experiment")
+
+
+def _regimen(record: SlideRecord) -> str:
+    """Return `single` or `repeated`. Other text, such as "10 mg daily", may differ by dose."""
+    if found := _REGIMEN.fullmatch(words(record.cell("regimen"))):
+        return "single" if found[1] == "single" else "repeated"
+    return ""
+
+
+def _slides(count: int) -> str:
+    return "1 slide" if count == 1 else f"{count} slides"

@@ -1,0 +1,173 @@
+"""The one plan for a slide: its tiles, what they examine, and why the rest is left out."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.geometry import Mask, Tile, ceil_div
+from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.cache import cached_tissue
+from napari_slide2pixel.tissue.mask import TissueMask
+
+TILE_SIZE = 512
+MIN_TISSUE = 0.8
+MOST_INK = 0.002  # a speck of pen can set the whole slide's score
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """How a model cuts slides into tiles."""
+
+    side: int = TILE_SIZE
+    """Pixels along a tile's side, at `mpp`."""
+    mpp: float | None = None
+    """The pixel size in µm that the model expects. With none, slides are read as scanned."""
+    min_tissue: float = MIN_TISSUE
+    always_resampled: bool = False
+    """Whether even a slide of nearly that pixel size is resampled, as WSInfer does it."""
+
+    def size_on(self, slide: Slide) -> int:
+        """Return the side of the tiles in a slide's level-0 pixels."""
+        own = slide.require_mpp()
+        mpp = self.mpp or own
+        size = tile_size_on_slide(str(slide.path), own, mpp, self.side)
+        return round(self.side * mpp / own) if self.always_resampled else size
+
+
+class LeftOut(IntEnum):
+    """Why a piece of tissue is not examined."""
+
+    TOO_LITTLE_TISSUE = 1
+    PEN = 2
+    OUTSIDE_THE_REGION = 3
+
+
+@dataclass(frozen=True, eq=False)
+class Coverage:
+    """How much of a slide's tissue is examined.
+
+    Attributes:
+        share: The examined part of the tissue, from 0 to 1.
+        partial: Whether the user kept tissue from being scored.
+        unexamined: The tissue that is left out, on an overview of the slide.
+        step: Level-0 pixels along the side of one pixel of `unexamined`.
+    """
+
+    share: float
+    partial: bool
+    unexamined: Mask
+    step: int
+
+
+@dataclass(frozen=True, eq=False)
+class SlidePlan:
+    """What a model will look at on one slide. Everything that reads tiles starts from this."""
+
+    slide: Slide
+    tiling: Tiling
+    tissue: TissueMask
+    region: Annotations | None
+
+    @cached_property
+    def size(self) -> int:
+        """The side of a tile in level-0 pixels."""
+        return self.tiling.size_on(self.slide)
+
+    @cached_property
+    def grid(self) -> list[Tile]:
+        """The tiles to score, row by row."""
+        return [tile for tile in self._eligible if self._is_in_region(tile)]
+
+    def grid_from(self, x: int, y: int) -> list[Tile]:
+        """Return the tiles that the same rule keeps of a grid that starts elsewhere."""
+        kept = self._shares(self.tissue.cells, x, y) >= self.tiling.min_tissue - 1e-9
+        if self.tissue.ink.any():
+            kept &= self._shares(self.tissue.ink, x, y) <= MOST_INK
+        size = self.size
+        return [Tile(x + c * size, y + r * size, size) for r, c in np.argwhere(kept).tolist()]
+
+    @cached_property
+    def coverage(self) -> Coverage:
+        unexamined = self.tissue.cells & ~self._under(self.grid)
+        share = 1 - np.count_nonzero(unexamined) / np.count_nonzero(self.tissue.cells)
+        partial = self.region is not None or self.tissue.trimmed
+        return Coverage(float(share), partial, unexamined, self.tissue.step)
+
+    def reasons(self) -> NDArray[np.uint8]:
+        """Return a `LeftOut` value for each pixel of the unexamined tissue, and 0 elsewhere."""
+        places = np.argwhere(self._shares(self.tissue.ink, 0, 0) > MOST_INK).tolist()
+        inked = [Tile(column * self.size, row * self.size, self.size) for row, column in places]
+        reasons = np.full(self.tissue.cells.shape, LeftOut.TOO_LITTLE_TISSUE, np.uint8)
+        reasons[self._under(inked)] = LeftOut.PEN
+        reasons[self._under(self._eligible)] = LeftOut.OUTSIDE_THE_REGION
+        return reasons * self.coverage.unexamined
+
+    @cached_property
+    def _eligible(self) -> list[Tile]:
+        return self.grid_from(0, 0)
+
+    def _is_in_region(self, tile: Tile) -> bool:
+        return self.region is None or self.region.covers(tile.box)
+
+    def _shares(self, mask: Mask, x: int, y: int) -> NDArray[np.float64]:
+        """Return the share of each tile that a mask of the overview fills."""
+        across = _cover(self.slide.width, x, self.size, self.tissue.step)
+        down = _cover(self.slide.height, y, self.size, self.tissue.step)
+        rows = [down.data[a:b] @ mask[down.indices[a:b]] for a, b in pairwise(down.indptr)]
+        return np.asarray(np.array(rows) @ across.T)
+
+    def _under(self, tiles: list[Tile]) -> Mask:
+        """Return the overview's pixels whose centre lies in one of the tiles."""
+        step = self.tissue.step
+        rows, columns = (
+            (np.arange(count) * step + step // 2) // self.size for count in self.tissue.cells.shape
+        )
+        places = np.array(tiles, int).reshape(-1, 3) // self.size
+        kept = np.zeros((rows[-1] + 2, columns[-1] + 2), bool)
+        kept[places[:, 1], places[:, 0]] = True
+        return np.asarray(kept[:, columns][rows])
+
+
+def plan_slide(
+    slide: Slide,
+    tiling: Tiling,
+    *,
+    region: Annotations | None = None,
+    tissue: TissueMask | None = None,
+    progress: Progress = no_progress,
+) -> SlidePlan:
+    """Return the plan for a slide, which has at least one tile.
+
+    `region` limits it to the tiles that the annotations touch. `tissue` takes the place of the
+    mask that would be found.
+    """
+    size = tiling.size_on(slide)
+    plan = SlidePlan(slide, tiling, tissue or cached_tissue(slide, progress), region)
+    if plan.grid:
+        return plan
+    if plan.grid_from(0, 0):
+        raise Slide2PixelError(f"The region holds no tile of tissue in {slide.path}.")
+    pen = "free of pen marks and " if plan.tissue.ink.any() else ""
+    raise Slide2PixelError(
+        f"No tissue to score was found in {slide.path}: no tile of {size} px is {pen}at "
+        f"least {tiling.min_tissue:.0%} tissue. Check that it is an H&E slide and that its pixel "
+        f"size, {slide.require_mpp():.3g} µm, is right."
+    )
+
+
+def _cover(length: int, start: int, size: int, step: int) -> sparse.csr_array:
+    """Return (tiles, cells): the share of each tile's side that each cell covers."""
+    edges = np.union1d(np.r_[start:length:size], np.r_[0:length:step, length])
+    edges = edges[edges >= start]
+    shape = ceil_div(length, size), ceil_div(length, step)
+    places = (edges[:-1] - start) // size, edges[:-1] // step
+    return sparse.csr_array((np.diff(edges) / size, places), shape)
