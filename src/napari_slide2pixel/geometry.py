@@ -13,7 +13,14 @@ Mask = NDArray[np.bool_]
 
 
 class Box(NamedTuple):
-    """A rectangle of slide pixels."""
+    """A rectangle on a slide, in level-0 pixels.
+
+    Attributes:
+        x: The left edge.
+        y: The top edge.
+        width: The extent along x.
+        height: The extent along y.
+    """
 
     x: int
     y: int
@@ -21,6 +28,11 @@ class Box(NamedTuple):
     height: int
 
     def meets(self, other: "Box") -> bool:
+        """Tell whether two boxes share at least one pixel.
+
+        Args:
+            other: The second box.
+        """
         return (
             -self.width < self.x - other.x < other.width
             and -self.height < self.y - other.y < other.height
@@ -28,7 +40,14 @@ class Box(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """A square of slide pixels that the model sees at once."""
+    """A square on a slide that the model sees at once, in level-0 pixels.
+
+    Attributes:
+        x: The left edge.
+        y: The top edge.
+        size: The length of a side. It differs from the model's tile size where the slide is
+            resampled to the model's pixel size.
+    """
 
     x: int
     y: int
@@ -36,6 +55,7 @@ class Tile(NamedTuple):
 
     @property
     def box(self) -> Box:
+        """The same square, as a `Box`."""
         return Box(self.x, self.y, self.size, self.size)
 
 

@@ -14,7 +14,7 @@ SLIDES_STAGE, FOLDS_STAGE, EPOCHS_STAGE = OUTER_STAGES = "Slides", "Folds", "Epo
 
 
 def no_notice(message: str) -> None:
-    """Tell nobody."""
+    """Ignore a notice. This is the default `notify` callback."""
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

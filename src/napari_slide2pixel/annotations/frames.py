@@ -14,6 +14,8 @@ from napari_slide2pixel.slides.slide import Slide
 
 @dataclass(frozen=True)
 class MaskFrame:
+    """The size of a mask image, from which its scale on the slide is worked out."""
+
     width: int
     height: int
 
@@ -24,7 +26,7 @@ Frame = Literal["scan", "qupath", "stage"] | MaskFrame
 
 @dataclass(frozen=True)
 class Placement:
-    """Multiply by the scale, then add the offset. Both are (x, y)."""
+    """Maps a file's coordinates to a slide's: times the scale, plus the offset, as (x, y)."""
 
     scale: tuple[float, float] = (1, 1)
     offset: tuple[float, float] = (0, 0)

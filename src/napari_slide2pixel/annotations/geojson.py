@@ -160,7 +160,7 @@ def _geometries(geometry: dict[str, Any] | None) -> Iterator[BaseGeometry]:
 
 
 def _rounded(exact: BaseGeometry) -> BaseGeometry:
-    """QuPath rounds what it reads, and refuses a ring that is then invalid."""
+    """Round to QuPath's precision, since it refuses a ring that its own rounding makes invalid."""
     geometry = shapely.transform(exact, lambda points: points.round(_DECIMALS))
     if shapely.get_dimensions(exact) == 2 and not geometry.is_valid:
         return shapely.set_precision(shapely.make_valid(exact), 10**-_DECIMALS)

@@ -23,6 +23,8 @@ Block = tuple[int, int, NDArray[Any]]
 
 @dataclass(frozen=True)
 class MaskFile:
+    """An open mask image: its size, its colours, and its pixels block by block."""
+
     width: int
     height: int
     blocks: Iterator[Block]
@@ -62,7 +64,7 @@ def _png(path: Path, image: PngImageFile) -> MaskFile:
 
 
 def _tiff(path: Path, tiff: tifffile.TiffFile) -> MaskFile:
-    """Only the finest level is read: the others blend labels, and lose small lesions."""
+    """Open a TIFF mask at its finest level. The others blend labels, and lose small lesions."""
     series = tiff.series[0]
     page = series.keyframe
     width, height, samples = page.imagewidth, page.imagelength, page.samplesperpixel
@@ -111,7 +113,7 @@ def _tiles(page: tifffile.TiffPage) -> Iterator[Block]:
 
 
 def _strips(page: tifffile.TiffPage) -> Iterator[Block]:
-    """Strips may be one row high, so they are stacked first."""
+    """Yield a TIFF's strips stacked into blocks, since one may be a single row high."""
     band, top = [], 0
     for _, y, strip in _segments(page):
         band.append(strip)

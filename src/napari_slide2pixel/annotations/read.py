@@ -45,10 +45,22 @@ _LEADING_BYTES = b"\xef\xbb\xbf\xff\xfe\0 \t\r\n"  # byte order marks and space,
 def read_annotations(
     path: StrPath, slide: Slide | None = None, *, cropped: bool | None = None
 ) -> Annotations:
-    """Return annotations in the slide's pixels, or without a slide in the file's coordinates.
+    """Read an annotation file or a mask image. Its content tells which format it has.
 
-    `cropped` overrides the slide's own setting of whether QuPath cropped it. A file that is named
-    for another slide, misses the slide or has shapes on other planes raises a warning.
+    Args:
+        path: GeoJSON, DSA JSON, ASAP, ImageScope or HALO XML, NDPA, or a PNG or TIFF mask.
+        slide: The slide that was annotated. Without it, the shapes stay in the file's coordinates.
+        cropped: Whether QuPath cropped the slide to its scanned part. By default `slide.cropped`.
+
+    Returns:
+        The annotations, in the slide's level-0 pixels.
+
+    Raises:
+        Slide2PixelError: The file is missing, damaged, past a limit or of another format.
+
+    Warns:
+        UserWarning: The file is named for another slide, or has shapes outside the slide or on
+            other focal planes.
     """
     annotations, notes = read_with_notes(Path(path), slide, cropped=cropped)
     for note in notes:

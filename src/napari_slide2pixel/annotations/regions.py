@@ -22,26 +22,49 @@ Colour = tuple[int, int, int]
 
 @dataclass(frozen=True)
 class Region:
+    """One annotated shape, with its class.
+
+    Attributes:
+        geometry: A shapely geometry in level-0 pixels. A point or a line covers no pixel.
+        class_name: The class, such as `Necrosis`.
+        colour: The class's (red, green, blue) from 0 to 255, where the file gives one.
+        extras: What else QuPath's feature held, such as a name and measurements, to be written
+            back.
+        nucleus: The nucleus of a QuPath cell, in the same coordinates as its outline.
+    """
+
     geometry: BaseGeometry
-    """In slide pixels. An area is valid; a point or a line covers no pixel."""
     class_name: str = UNCLASSIFIED
     colour: Colour | None = None
     extras: Mapping[str, Any] = field(default_factory=dict)
-    """What else QuPath's feature held, such as a name and measurements, to be written back."""
     nucleus: BaseGeometry | None = None
-    """Of a QuPath cell, in the same coordinates as its outline."""
 
     def transformed(self, move: Callable[[NDArray[np.float64]], NDArray[np.float64]]) -> "Region":
-        """Return the region with all its (x, y) points moved."""
+        """Return a copy of the region with all its points moved.
+
+        Args:
+            move: A function from (n, 2) points, as (x, y), to their new places.
+        """
         geometry, nucleus = shapely.transform(np.array([self.geometry, self.nucleus]), move)
         return replace(self, geometry=geometry, nucleus=nucleus)
 
     @property
     def has_area(self) -> bool:
+        """Whether the shape encloses an area, unlike a point or a line."""
         return bool(shapely.get_dimensions(self.geometry) == 2)
 
 
 class Annotations(Truth):
+    """The annotated shapes of one slide. `read_annotations` reads them from a file.
+
+    Args:
+        regions: The shapes, in level-0 pixels. Empty ones are dropped.
+
+    Attributes:
+        regions: The shapes, points and lines included.
+        classes: The sorted class names of the shapes that have an area.
+    """
+
     def __init__(self, regions: Iterable[Region]) -> None:
         self.regions = [region for region in regions if not region.geometry.is_empty]
         self._areas = [region for region in self.regions if region.has_area]
@@ -67,14 +90,22 @@ class Annotations(Truth):
         return mask
 
     def covers(self, box: Box) -> bool:
-        """Tell whether any area reaches inside a box."""
+        """Tell whether any annotated area, of any class, reaches inside a box.
+
+        Args:
+            box: A rectangle in level-0 pixels.
+        """
         inside = shapely.box(
             box.x + 0.5, box.y + 0.5, box.x + box.width - 0.5, box.y + box.height - 0.5
         )
         return bool(self._index.query(inside, predicate="intersects").size)
 
     def stray_note(self, scanned: Box) -> str:
-        """Return a sentence on the shapes that miss a slide's scanned part, if there are any."""
+        """Return a warning about shapes that lie outside the slide, or "" if none does.
+
+        Args:
+            scanned: The slide's scanned part, as `Slide.bounds` gives it.
+        """
         x, y, width, height = scanned
         left, top, right, bottom = (
             shapely.bounds([r.geometry for r in self.regions]).reshape(-1, 4).T

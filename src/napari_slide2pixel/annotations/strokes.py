@@ -12,6 +12,8 @@ WIDEST_GAP = 30  # pixels, as in ASAP
 
 @dataclass(frozen=True)
 class Stroke:
+    """A line that was drawn without lifting the pen, which may be part of an outline."""
+
     points: NDArray[np.float64]
     class_name: str = ""
     text: str = ""

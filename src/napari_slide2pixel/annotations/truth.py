@@ -15,9 +15,19 @@ Centres = NDArray[np.float64]
 
 
 class Truth(ABC):
+    """Areas of named classes that a map can be compared with, such as annotations."""
+
     classes: list[str]
 
     def class_for(self, lesion: str) -> str | None:
+        """Return the class that marks a lesion, or None if the user must choose.
+
+        That is the class named like the lesion, or else the only class, unless its name means
+        healthy tissue, an artefact or a mere region.
+
+        Args:
+            lesion: The name of the model's lesion.
+        """
         return class_for(lesion, self.classes)
 
     def mask(
@@ -30,10 +40,22 @@ class Truth(ABC):
         classes: str | Sequence[str] | None = None,
         shape: tuple[int, int] | None = None,
     ) -> Mask:
-        """Return which pixels of a box have their centre inside an area of these classes.
+        """Return which pixels of a box have their centre inside an area of the given classes.
 
-        `shape` is the (rows, columns) that the box is divided into, by default slide pixels.
-        Class names match in any letter case.
+        Args:
+            x: The box's left edge, in level-0 pixels.
+            y: The box's top edge, in level-0 pixels.
+            width: The box's width, in level-0 pixels.
+            height: The box's height, in level-0 pixels.
+            classes: One or more class names, in any letter case. By default all classes.
+            shape: The (rows, columns) to divide the box into, such as a map's shape. By default
+                (height, width).
+
+        Returns:
+            A boolean array of that shape.
+
+        Raises:
+            Slide2PixelError: A named class has no area here.
         """
         named = [classes] if isinstance(classes, str) else classes
         known = set(map(comparable, self.classes))
@@ -48,7 +70,7 @@ class Truth(ABC):
 
     @abstractmethod
     def _contains(self, xs: Centres, ys: Centres, classes: set[str]) -> Mask:
-        """Return (ys, xs): which points lie in one of the classes, whose names are folded."""
+        """Return which points lie in one of the classes, as (ys, xs). Names are `comparable`."""
 
 
 def class_for(lesion: str, classes: Collection[str]) -> str | None:

@@ -61,7 +61,7 @@ def is_set(element: Element, flag: str) -> bool:
 
 
 def number(text: str | None) -> float:
-    """These programs write a decimal comma where Windows is set to one."""
+    """Parse a number, also with the decimal comma that some Windows settings give."""
     if text is None:
         raise ValueError("a coordinate is missing")
     return float(text.replace(",", "."))

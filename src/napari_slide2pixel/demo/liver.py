@@ -21,6 +21,8 @@ _BLOOD = np.array([0.12, 1.25, 1.05], np.float32)
 
 @dataclass(frozen=True)
 class Stain:
+    """The colours of haematoxylin and eosin on one synthetic slide."""
+
     haematoxylin: float
     eosin: float
 

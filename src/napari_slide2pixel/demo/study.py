@@ -34,6 +34,8 @@ _OTHER_UNSEEN = [("Control", 0)] * 3 + [
 
 @dataclass(frozen=True)
 class SlidePlan:
+    """What to draw on one synthetic slide."""
+
     name: str
     study: int
     dose: str
@@ -59,6 +61,8 @@ _TRAINING = [
 
 @dataclass(frozen=True)
 class Demo:
+    """The paths of the demo's files."""
+
     folder: Path
 
     @classmethod
@@ -89,7 +93,7 @@ class Demo:
 
 
 def draw_study(demo: Demo, progress: Progress) -> None:
-    """Write whatever is not there yet."""
+    """Write the synthetic study's files that are not there yet."""
     draw_slide(demo, SAMPLE)
     plans = _TRAINING + _UNSEEN
     with ThreadPoolExecutor(2) as pool:

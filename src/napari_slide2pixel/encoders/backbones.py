@@ -19,7 +19,7 @@ _importing = threading.Lock()
 
 
 def empty_network(architecture: str, classes: int = 0) -> nn.Module:
-    """With no classes it ends at its pooled features."""
+    """Build an architecture with untrained weights. With no classes it outputs pooled features."""
     import_torchvision()
     network: nn.Module
     if architecture == "resnet50" and not classes:
@@ -38,7 +38,7 @@ def empty_network(architecture: str, classes: int = 0) -> nn.Module:
 
 
 def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
-    """Loading is strict, so that no weight can stay untrained."""
+    """Build a frozen network from a weights file, which must hold every one of its weights."""
     network = empty_network(architecture, classes)
     try:
         missing, unused = network.load_state_dict(load_file(path), strict=False)

@@ -15,6 +15,8 @@ IMAGENET_MEAN, IMAGENET_DEVIATION = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class EncoderCard(BaseModel, frozen=True):
+    """An encoder's architecture, the source and hash of its weights, and how tiles are prepared."""
+
     architecture: str = "resnet50"
     source: str
     """The weights' name on the Hugging Face hub, or the name of a local file."""
@@ -28,5 +30,5 @@ class EncoderCard(BaseModel, frozen=True):
 
     @property
     def key(self) -> str:
-        """Of all that the features depend on."""
+        """A hash of all the settings that the features depend on, for use in cache keys."""
         return digest(self.architecture, self.sha256, self.mean, self.deviation, self.resize)

@@ -33,9 +33,17 @@ Made = TypeVar("Made")
 
 
 class Encoder:
-    """Loads nothing until it is used: scoring from cached features needs no network.
+    """The frozen, pretrained CNN that turns a tile into a vector of features.
 
-    `build` gives a network of its own each time.
+    It reads tiles at the network's size, knows which layers to explain, and makes the engines that
+    run it. The network is loaded on first use, so scoring from cached features needs none.
+
+    Args:
+        card: The architecture, weights and normalisation.
+        side: The side of the network's input, in pixels.
+        build: Returns a new copy of the network each time it is called.
+        weights: The weights' file, where there is one.
+        device: Where to run. By default the best that is available.
     """
 
     def __init__(
@@ -64,7 +72,7 @@ class Encoder:
         return self.card.features or self.anatomy.outputs
 
     def read(self, slide: Slide, tile: Tile, margin: int = 0) -> Pixels:
-        """Return a tile as the network sees it, with so many of its pixels more on each side."""
+        """Return a tile as the network sees it, widened by `margin` of its pixels on each side."""
         side, wider = self.side + 2 * margin, round(margin * tile.size / self.side)
         tile = Tile(tile.x - wider, tile.y - wider, tile.size + 2 * wider)
         if self.card.resize == "lanczos":
@@ -80,33 +88,39 @@ class Encoder:
 
     @cached_property
     def exact(self) -> Engine:
+        """The full-precision engine: ONNX Runtime on the CPU where possible, else torch."""
         if self._graph:
             return OnnxEngine(self._graph)
         return TorchEngine(self.fused(), self.normalise, self.device)
 
     @property
     def can_screen(self) -> bool:
-        """Whether this machine has a rough engine that is much faster than the exact one."""
+        """Whether this machine has a low-precision engine much faster than the exact one."""
         if self.device.type == "cpu":
             return has_fast_int8() and self._graph is not None
         return self.device.type == "cuda"
 
     @cached_property
     def half(self) -> Engine:
+        """The float16 engine, for screening on a CUDA GPU."""
         return TorchEngine(self.fused(), self.normalise, self.device, torch.float16)
 
     def rest(self) -> None:
-        """Drop the engines, which are made again when needed."""
+        """Free the engines' memory. They are made again when needed."""
         vars(self).pop("exact", None)
         vars(self).pop("half", None)
         self._screen = None
         give_memory_back()
 
     def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
+        """Return the activations' ranges on some tiles, or None where int8 is not used."""
         return int8.calibrate(self._graph, tiles) if self._graph else None
 
     def quantised(self, calibration: Calibration, *, keep: bool) -> Engine | None:
-        """Return None if the calibration does not fit. `keep` caches the graph on disk."""
+        """Return the int8 engine, or None if the calibration does not fit the network.
+
+        `keep` caches its graph on disk.
+        """
         if self._screen and self._screen[0] == calibration:
             return self._screen[1]
         if not (graph := self._graph):
@@ -131,7 +145,7 @@ class Encoder:
 
 
 def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
-    """Models that differ only in their heads share one encoder."""
+    """Return the encoder for a card. Models that differ only in their heads share one."""
     return _shared_encoder(card, weights, side, best_device())
 
 

@@ -16,6 +16,8 @@ EXPLAINED_LAYERS = 10
 
 @dataclass(frozen=True)
 class Anatomy:
+    """The layers of a network that the maps are taken from, and its number of outputs."""
+
     contextual: list[str]
     last_stage: str
     """The last layer whose output is still a map of the tile."""

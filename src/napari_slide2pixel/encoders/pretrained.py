@@ -33,7 +33,7 @@ class _Scale(BaseModel):
 
 
 class _TimmConfig(_Scale):
-    """Older files have the scale at the top."""
+    """A timm model's config.json. Older files have the normalisation at the top level."""
 
     architecture: str | None = None
     pretrained_cfg: _Scale | None = None
@@ -41,7 +41,7 @@ class _TimmConfig(_Scale):
 
 
 def pretrained_encoder(source: StrPath, side: int, layers: Sequence[str] = ()) -> Encoder:
-    """Take a hub name, a folder in timm's format, or a file of ResNet50 weights."""
+    """Return the encoder for a hub name, a timm folder, or a file of ResNet50 weights."""
     path, name, on_hub = Path(source), Path(source).as_posix(), is_hub_name(source)
     if name == DEFAULT_ENCODER or path.is_file():
         config = _TimmConfig(architecture="resnet50")

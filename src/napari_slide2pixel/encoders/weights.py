@@ -13,6 +13,8 @@ WEIGHTS_FILE, CONFIG_FILE = "model.safetensors", "config.json"
 
 @dataclass(frozen=True)
 class Weights:
+    """A file of pretrained weights, with its source and its hash."""
+
     source: str
     path: Path
     sha256: str
@@ -26,7 +28,7 @@ def is_hub_name(source: StrPath) -> bool:
 
 
 def weights_from(source: StrPath, offline_advice: str) -> Weights:
-    """Take a hub name, a folder or a file."""
+    """Return the weights that a hub name, a folder or a file stands for."""
     path = Path(source)
     if is_hub_name(source):
         return hub_weights(path.as_posix(), offline_advice)

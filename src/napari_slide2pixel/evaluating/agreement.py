@@ -26,10 +26,25 @@ def compare_with_annotations(
     thresholds: Iterable[float] = (DEFAULT_THRESHOLD,),
     progress: Progress = no_progress,
 ) -> pd.DataFrame:
-    """Return a row per tile and threshold.
+    """Measure how well explained tiles agree with annotations (eq. 7 and 8).
 
-    A tile with no annotated pixel has NaN for each metric, so a column's mean leaves it out.
-    Without `classes`, the annotations must have just one class that can be a lesion.
+    Args:
+        explanations: The explained tiles of one slide.
+        annotations: That slide's `Annotations` or `Segmentation`.
+        classes: The classes that mark the lesion. It may be left out if only one class can be a
+            lesion.
+        kind: The map to compare: `abs`, `mean`, `var`, `evidence` or `steady`.
+        thresholds: The ranks, from 0 to 1, at which the map is turned into a mask.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        A row for each tile and threshold, with the columns `x`, `y`, `size`, `score`, `map`,
+        `threshold`, `intersection`, `intersection_chance`, `precision` and `precision_chance`. The
+        last four are NaN for a tile with no annotated pixel, so a column's mean leaves it out.
+
+    Raises:
+        Slide2PixelError: The lesion's class is unclear or absent, or there is no such map.
     """
     classes = _lone_lesion(annotations) if classes is None else classes
     thresholds = list(thresholds)

@@ -26,7 +26,10 @@ Row = dict[str, object]
 
 
 def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
-    """Blur the top pixels, and then the same mask moved at random. A good map costs more score."""
+    """Return rows on how far the score falls when each map's top pixels are blurred.
+
+    Chance is the same mask moved at random. A faithful map lowers the score more than that.
+    """
     tile, side = explanation.tile, len(explanation.ranks())
     pixels = model.encoder.read(slide, tile)
     blurred = np.asarray(
@@ -59,7 +62,10 @@ def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -
 
 
 def randomised_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
-    """A map that stays the same under a random head shows the picture, not what was learned."""
+    """Return rows on how alike each map is under the trained head and a random one.
+
+    A map that stays the same shows what stands out in the picture, not what was learned.
+    """
     if not list(model.head.parameters()):
         return []
     tile = explanation.tile

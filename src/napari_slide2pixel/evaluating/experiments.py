@@ -48,6 +48,8 @@ class Reference:
 
 @dataclass
 class Measurements:
+    """One slide's table rows, with the tile and the pair that the report may picture."""
+
     rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     tile: TileIllustration | None = None
     pair: PairIllustration | None = None
@@ -63,6 +65,8 @@ class _Seen:
 
 
 class Experiments:
+    """Measures agreement, stability and the checks on one slide, explaining each tile once."""
+
     def __init__(
         self, slide: Slide, model: Model, reference: Reference, seed: int, progress: Progress
     ) -> None:
@@ -71,7 +75,7 @@ class Experiments:
         self._measurements = Measurements()
 
     def run(self, sample: int | None, *, steady: bool) -> Measurements:
-        """`sample` limits the tiles: so many that are annotated, and so many others."""
+        """Measure the slide: all tiles, or `sample` annotated ones and as many others."""
         slide = self._slide
         plan = plan_slide(slide, self._model.card.tiling, progress=self._progress)
         size, grid = plan.size, self._sampled(plan.grid, sample) if sample else plan.grid

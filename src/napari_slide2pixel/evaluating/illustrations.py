@@ -16,6 +16,8 @@ TILE_FILE, PAIR_FILE = "tile.npz", "pair.npz"
 
 @dataclass(frozen=True)
 class TileIllustration:
+    """A tile's pixels, maps and annotation, for a picture in the report."""
+
     pixels: Pixels
     ranks: NDArray[np.float16]
     """(maps, side, side)."""
@@ -27,6 +29,8 @@ class TileIllustration:
 
 @dataclass(frozen=True)
 class PairIllustration:
+    """Two overlapping tiles with their masks, for a picture in the report."""
+
     pixels: NDArray[np.uint8]
     """(2, side, side, 3), as the masks are (2, side, side)."""
     masks: Mask
@@ -46,7 +50,7 @@ def save_illustration(path: Path, illustration: TileIllustration | PairIllustrat
 def load_illustrations(
     folders: Iterable[Path], file: str, kind: type[Illustration], most: int
 ) -> dict[Path, Illustration]:
-    """Return some, spread evenly over the slides, which keeps anyone from picking the best."""
+    """Return illustrations spread evenly over the slides, so that the best are not picked."""
     paths = [folder / file for folder in folders if (folder / file).exists()]
     found = {}
     for index in np.unique(np.linspace(0, len(paths) - 1, min(most, len(paths))).astype(int)):

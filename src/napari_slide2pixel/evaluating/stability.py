@@ -53,7 +53,10 @@ def mask_shift(first: Tile, second: Tile, side: int) -> tuple[int, int]:
 
 
 def pair_figures(first: Tile, second: Tile, masks: tuple[Mask, Mask]) -> dict[str, float]:
-    """`overlap` is a share of a tile, and `masked_area` the masks' mean share of the overlap."""
+    """Return how well the masks of two overlapping tiles agree.
+
+    `overlap` is a share of a tile, and `masked_area` the masks' mean share of the overlap.
+    """
     shift = mask_shift(first, second, len(masks[0]))
     quarters = 4 - np.abs(mask_shift(first, second, 4))
     return {

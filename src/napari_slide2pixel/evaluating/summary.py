@@ -20,41 +20,77 @@ _AUC_BINS = 500
 
 
 class Mean(BaseModel, frozen=True):
+    """A figure with its 95% bootstrap interval over slides. What is undefined is None.
+
+    Attributes:
+        mean: The figure.
+        low: The lower end of the interval.
+        high: The upper end of the interval.
+        count: The number of tiles, or pairs of tiles, for which the figure is defined.
+        slides: The number of slides that these come from.
+    """
+
     mean: float | None
     low: float | None
     high: float | None
     count: int
-    """Of the tiles, or pairs, for which it is defined."""
     slides: int
 
 
 class Estimate(Mean, frozen=True):
+    """The `Mean` of one metric for one map.
+
+    Attributes:
+        metric: The metric's name, such as `precision`, `precision_chance` or `iou`.
+        map: The map's name, such as `abs`.
+        threshold: The rank at which the map was turned into a mask, where one was.
+        at: The tiles' overlap, the blurred share, or the middle of a bin, in views that have one.
+    """
+
     metric: str
     map: str
     threshold: float | None = None
     at: float | None = None
-    """The overlap, the blurred share, or the middle of a bin."""
 
 
 class Summary(BaseModel, frozen=True):
+    """What an evaluation measured. `evaluate` returns it and saves it as `summary.json`.
+
+    Attributes:
+        format_version: The version of the file's format.
+        model: The model's folder.
+        truth: The segmenter's folder, where one stood in for the annotations.
+        lesion_class: The class that the maps were compared with.
+        class_note: Says that this class was taken for the lesion, where it has another name.
+        annotation_notes: Warnings about files that are named for another slide, miss their slide,
+            or have shapes on other focal planes.
+        seed: The seed that was given.
+        sample: The sample size that was given, or None for all tiles.
+        maps: The names of the maps that were measured.
+        slides: The names of the slides that were evaluated.
+        trained_on: The slides that a model was trained on, or whose study it was trained on.
+        trained_on_included: Whether those were evaluated too.
+        without_truth: The slides with no outline of the class and no label of 0. Nothing is known
+            of their tiles, so they are left out of agreement and the tile AUC.
+        faults: The reason for each slide that could not be evaluated, under its name.
+        tile_auc: The ROC AUC of the tiles' scores.
+        views: The estimates, grouped under `agreement`, `stability`, `blurring`, `randomising`, and
+            breakdowns such as `agreement_by_score` and `stability_by_overlap`.
+    """
+
     format_version: Literal[1] = 1
     model: str
     truth: str | None
-    """The segmenter, where one stood in for the annotations."""
     lesion_class: str | None
     class_note: str = ""
-    """Says that the class was taken for the lesion, where it has another name."""
     annotation_notes: list[str] = []
-    """On files that are named for another slide, miss their slide, or have other planes."""
     seed: int
     sample: int | None
     maps: list[str]
     slides: list[str]
     trained_on: list[str]
-    """Slides of which a model had seen the study, or the slide itself."""
     trained_on_included: bool
     without_truth: list[str]
-    """Slides with no outline of the class and no label of 0. They count only for stability."""
     faults: dict[str, str]
     tile_auc: Mean
     views: dict[str, list[Estimate]]
@@ -62,6 +98,14 @@ class Summary(BaseModel, frozen=True):
     def find(
         self, view: str, metric: str, kind: str, threshold: float | None = None
     ) -> list[Estimate]:
+        """Return the estimates of one metric for one map, or an empty list if there are none.
+
+        Args:
+            view: A key of `views`, such as `agreement`.
+            metric: The metric's name, such as `precision`.
+            kind: The map's name, such as `abs`.
+            threshold: Keeps only the estimates at this threshold. By default all are kept.
+        """
         return [
             each
             for each in self.views.get(view, ())
@@ -143,7 +187,7 @@ def _estimates(sums: pd.DataFrame, seed: int) -> list[Estimate]:
 
 
 def _tile_auc(slides: list[np.ndarray], seed: int) -> Mean:
-    """A tile is positive if it holds any pixel of the lesion."""
+    """Return the tiles' ROC AUC, where a tile is positive if it holds any pixel of the lesion."""
     logits, areas = np.vstack([np.empty((0, 2)), *slides]).T
     positive, ranks = areas > 0, rankdata(logits)
     if positive.all() or not positive.any():

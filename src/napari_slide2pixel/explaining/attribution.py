@@ -18,9 +18,10 @@ from napari_slide2pixel.models.head import lesion_logit
 
 
 class Attributor:
-    """Works on its own copy of the networks, so that its hooks never see a tile being scored.
+    """Computes tiles' attribution maps from a network's activations and gradients.
 
-    No weight has a gradient, and the backward pass ends at the first chosen layer.
+    It works on its own copy of the networks, so that its hooks never see a tile being scored. No
+    weight has a gradient, and the backward pass ends at the first chosen layer.
     """
 
     def __init__(self, encoder: Encoder, head: nn.Module) -> None:
@@ -60,7 +61,10 @@ class Attributor:
 
     @torch.no_grad()
     def _steady(self, surroundings: Sequence[Pixels], side: int) -> torch.Tensor:
-        """Weigh the last stage as the tile's own gradient does, over four turns of a wider view."""
+        """Return the steady map: the last stage of a wider view, summed over four rotations.
+
+        Its channels are weighted by the tile's own gradient.
+        """
         batch = self._normalise(torch.from_numpy(np.stack(surroundings)).to(self._device))
         total = torch.zeros_like(batch[:, :1])
         for turns in range(4):

@@ -19,14 +19,43 @@ _attributors: WeakKeyDictionary[Model, Attributor] = WeakKeyDictionary()
 def explain_tile(
     slide: Slide, model: Model, x: int, y: int, *, steady: bool = False
 ) -> Explanation:
-    """Return the maps of the tile whose top-left corner is at (x, y). `steady` adds that map."""
+    """Compute which pixels of one tile matter to the model's score.
+
+    Args:
+        slide: The slide that holds the tile.
+        model: The model to explain. It also sets the tile's size.
+        x: The tile's left edge, in level-0 pixels. It need not lie on the scoring grid.
+        y: The tile's top edge, in level-0 pixels.
+        steady: Whether to add the steady map, which takes about three times as long.
+
+    Returns:
+        The tile's score, with the maps `abs`, `mean`, `var` and `evidence`.
+
+    Raises:
+        Slide2PixelError: The corner lies outside the slide, or the slide cannot be read at the
+            model's pixel size.
+    """
     return next(explain_tiles(slide, model, [(x, y)], steady=steady))
 
 
 def explain_tiles(
     slide: Slide, model: Model, corners: Iterable[tuple[int, int] | Tile], *, steady: bool = False
 ) -> Iterator[Explanation]:
-    """Yield an explanation for each corner in turn, computed in batches where that is faster."""
+    """Explain many tiles as `explain_tile` does, in batches on a GPU.
+
+    Args:
+        slide: The slide that holds the tiles.
+        model: The model to explain. It also sets the tiles' size.
+        corners: Tiles, or their top-left corners as (x, y) in level-0 pixels.
+        steady: Whether to add the steady map, which takes about three times as long.
+
+    Yields:
+        An explanation for each corner, in the order given.
+
+    Raises:
+        Slide2PixelError: A corner lies outside the slide, or the slide cannot be read at the
+            model's pixel size.
+    """
     size = model.card.tiling.size_on(slide)
     tiles = [Tile(int(corner[0]), int(corner[1]), size) for corner in corners]
     for x, y, _ in tiles:

@@ -20,19 +20,48 @@ Ranks = NDArray[np.float32]
 
 @dataclass(frozen=True, eq=False)
 class Explanation:
+    """One tile's score, and the maps that rank its pixels by how much they matter.
+
+    Attributes:
+        tile: Where the tile lies on the slide.
+        score: The tile's score, from 0 to 1. Show it beside any map, because every tile has hot
+            spots, healthy ones too.
+        maps: Each map's ranks, under the map's name.
+    """
+
     tile: Tile
     score: float
-    """Every tile has hot spots, healthy ones too: show this beside any map."""
     maps: Mapping[str, Ranks]
 
     def ranks(self, kind: str = DEFAULT_KIND) -> Ranks:
-        """Return, for each pixel of the model's tile, the share of pixels that matter less."""
+        """Return one map: for each pixel, the share of the tile's pixels that matter less.
+
+        Args:
+            kind: The map: `abs`, `mean`, `var`, `evidence`, or `steady` if that was computed.
+
+        Returns:
+            float32 ranks in [0, 1), of shape (L, L), where L is the model's tile size.
+
+        Raises:
+            Slide2PixelError: The explanation has no such map.
+        """
         if kind not in self.maps:
             raise Slide2PixelError(f"{kind!r} is not a map. Choose {', '.join(self.maps)}.")
         return self.maps[kind]
 
     def mask(self, threshold: float = DEFAULT_THRESHOLD, kind: str = DEFAULT_KIND) -> Mask:
-        """Return the pixels whose rank is at least the threshold (eq. 6)."""
+        """Return the pixels whose rank is at least the threshold (eq. 6).
+
+        Args:
+            threshold: A rank from 0 to 1. At 0.9 the mask holds a tenth of the tile.
+            kind: The map, as for `ranks`.
+
+        Returns:
+            A boolean array of shape (L, L), where L is the model's tile size.
+
+        Raises:
+            Slide2PixelError: The threshold is out of range, or there is no such map.
+        """
         if not 0 <= threshold <= 1:
             raise Slide2PixelError(f"The threshold {threshold} is not between 0 and 1.")
         return self.ranks(kind) >= threshold

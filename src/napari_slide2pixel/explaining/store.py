@@ -29,7 +29,7 @@ def stored_files(folder: Path) -> list[Path]:
 
 
 def load_explanations(folder: Path) -> dict[Tile, Explanation]:
-    """A damaged file counts as absent, since it can be computed again."""
+    """Return a folder's explanations by tile. A damaged one is skipped, to be computed again."""
     found = {}
     for path in stored_files(folder):
         with (

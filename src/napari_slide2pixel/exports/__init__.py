@@ -1,1 +1,1 @@
-"""What other programs can read."""
+"""Writing results and models in formats that other programs read."""

@@ -20,7 +20,16 @@ TORCHSCRIPT_FILE = "torchscript_model.pt"
 
 
 def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
-    """Write the folder that WSInfer, and QuPath's extension for it, read."""
+    """Write a model in the format that WSInfer and its QuPath extension read.
+
+    Args:
+        model: The model to export.
+        out: The folder for `config.json` and `torchscript_model.pt`.
+        overwrite: Whether to replace an earlier export in that folder.
+
+    Raises:
+        Slide2PixelError: The folder is in use or cannot be written.
+    """
     out, card = Path(out).absolute(), model.card
     require_model_place(out, {CONFIG_FILE, TORCHSCRIPT_FILE}, overwrite)
     lesion = f"{card.lesion} (synthetic model)" if card.synthetic else card.lesion
@@ -49,7 +58,16 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
 
 
 def pack_model(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
-    """Write a trained model with its encoder's weights, for a computer with no network."""
+    """Write a trained model and its encoder's weights into one file, for use with no network.
+
+    Args:
+        model: A model that `train_model` made.
+        out: The file to write, by custom ending in `.s2p`. `load_model` reads it.
+        overwrite: Whether to replace that file.
+
+    Raises:
+        Slide2PixelError: The model is a zoo model or a wrapped one, or `out` is in use.
+    """
     out = Path(out)
     if model.card.head == "its own":
         raise Slide2PixelError(f"{model.folder} was not trained here, and cannot be packed.")

@@ -36,7 +36,7 @@ def tile_regions(scores: Scores, card: ModelCard, dismissed: Collection[Tile] = 
 def mask_regions(
     explanations: Iterable[Explanation], card: ModelCard, kind: str, threshold: float
 ) -> list[Region]:
-    """The class carries the tile's call, as a healthy tile has a mask too."""
+    """Return the masks as regions, classed by the tile's call: a healthy tile has a mask too."""
     return [
         _object(
             "detection",

@@ -1,4 +1,4 @@
-"""All that a results folder holds, for other programs."""
+"""Exporting a results folder for other programs."""
 
 import warnings
 import zlib
@@ -35,11 +35,28 @@ def export_results(
     progress: Progress = no_progress,
     on_fault: Callable[[str, str], None] = _warn,
 ) -> list[Path]:
-    """Write each slide's tiles, masks and maps, and any verdicts. No slide is needed.
+    """Export a results folder's scores, masks, maps, outlines and verdicts for other programs.
 
-    What cannot be exported is passed to `on_fault` with the reason, and the rest is written.
-    `cropped` is for the slides that have no setting of their own. After a stop, the same call
-    goes on.
+    The slide files are not needed. After an interruption, the same call resumes.
+
+    Args:
+        results: The folder that `score_study` wrote.
+        out: The folder for the GeoJSON, OME-Zarr and CSV files.
+        kind: The map from which the masks are made: `abs`, `mean`, `var` or `evidence`.
+        threshold: The rank, from 0 to 1, from which a pixel belongs to a mask.
+        cropped: Whether QuPath crops slides to their scanned part. It counts for the slides that
+            have no setting of their own.
+        overwrite: Whether to write into a folder that is in use.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+        on_fault: Called with the name of what could not be exported, and the reason. The rest is
+            still written. By default it gives a warning.
+
+    Returns:
+        The paths of the exported files.
+
+    Raises:
+        Slide2PixelError: `results` holds neither a score nor a verdict, or `out` is in use.
     """
     study, out, written = SavedStudy(results), Path(out), []
     records, review = study.results.ranked(), study.review

@@ -26,9 +26,25 @@ def segment_slides(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> dict[str, str]:
-    """Write <slide>.predicted.geojson for each slide. Return the faults, by slide.
+    """Outline the lesions on slides with a segmenter, and save them as GeoJSON for QuPath.
 
-    After a stop, the same call goes on.
+    After an interruption, the same call resumes.
+
+    Args:
+        sources: One or more slide files, folders (searched in depth) or manifests.
+        segmenter: The segmenter, from `load_segmenter`.
+        out: The folder that gets a `<slide>.predicted.geojson` for each slide.
+        mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
+            it.
+        overwrite: Whether to replace files of those names.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        The reason for each slide that could not be segmented, under the slide's name.
+
+    Raises:
+        Slide2PixelError: One of the files exists already, or a manifest cannot be read.
     """
     entries = collect_slides(sources)
     names = unique_names((entry.path for entry in entries), {})

@@ -31,5 +31,5 @@ def comparable(text: str) -> str:
 
 
 def words(text: str) -> str:
-    """Return a name as it is compared: nor does punctuation count."""
+    """Return a name for comparing, without regard to letter case, spacing or punctuation."""
     return " ".join(re.findall(r"[^\W_]+", comparable(text)))

@@ -71,7 +71,7 @@ def read_sheets(path: Path) -> dict[str, list[Line]]:
 
 @dataclass
 class _Layout:
-    """Where a sheet has content. TableRows and columns count from 1."""
+    """Where a sheet has content. Rows and columns count from 1."""
 
     filled: dict[int, list[int]] = field(default_factory=dict)
     """For each row with a value, the columns that hold one."""

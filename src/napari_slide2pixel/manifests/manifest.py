@@ -69,6 +69,8 @@ _MPP_HEADING = re.compile(  # on a heading's letters, with no spaces
 
 @dataclass(frozen=True)
 class SlideEntry:
+    """One slide that a user has listed: its path, and what the manifest says of it."""
+
     path: Path
     where: str = ""
     """The row that lists the slide, for messages."""
@@ -83,7 +85,7 @@ class SlideEntry:
     """The absolute path of the manifest that lists the slide."""
 
     def open(self, mpp: float | None = None) -> Slide:
-        """The row's pixel size goes before `mpp`, and that before the file's."""
+        """Open the slide, with the row's pixel size, or else `mpp`, or else the file's."""
         if _is_of_windows_only(str(self.path)):
             raise Slide2PixelError(
                 f"{self.path} does not exist: it is a Windows path. Write the slide's path on this "

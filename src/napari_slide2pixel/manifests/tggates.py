@@ -22,6 +22,8 @@ _NOT_READ = ("", "na", "dead")  # in place of a finding, so the lesion cannot be
 
 @dataclass(frozen=True)
 class TggatesManifest:
+    """A manifest built from Open TG-GATEs, with what the user should know of its labels."""
+
     table: pd.DataFrame
     related: list[str]
     """The findings that leave an animal unlabelled."""
@@ -114,7 +116,7 @@ def _of_organ(path: Path, organ: str, required: list[str], optional: Collection[
 
 
 def _animal(row: dict[str, str], number: int, path: Path) -> str:
-    """One table pads the numbers with zeros and the other may not."""
+    """Return a key for an animal that is the same in both tables, with or without leading zeros."""
     parts = []
     for column in _ANIMAL:
         if not (found := re.fullmatch(r"0*([0-9]+)([.,]0+)?", comparable(row[column]))):

@@ -14,11 +14,22 @@ CARD_FILE = "model.json"
 
 
 class TissueRule(BaseModel, frozen=True):
+    """The method by which tissue is found, and the share of a tile that it must fill."""
+
     mask: str = RULE
     min_tissue: float = Field(default=MIN_TISSUE, gt=0, le=1)
 
 
 class TrainingSlide(BaseModel, frozen=True):
+    """One slide that a model was trained on.
+
+    Attributes:
+        name: The slide's name.
+        study: Its study, or "" if that is unknown.
+        label: 1 with the lesion, 0 without.
+        content_hash: Its `Slide.content_hash`, by which it is known under any name.
+    """
+
     name: str
     study: str
     label: int
@@ -26,7 +37,13 @@ class TrainingSlide(BaseModel, frozen=True):
 
 
 class Performance(BaseModel, frozen=True):
-    """Over the test slides of cross-validation, at a score of 0.5."""
+    """How a model did on the test slides of cross-validation.
+
+    Attributes:
+        auc: The mean of the folds' ROC AUC.
+        lesion_slides: The number of test slides with the lesion.
+        lesion_slides_found: How many of those reached the cut-off of 0.5.
+    """
 
     auc: float
     lesion_slides: int = Field(gt=0)
@@ -34,6 +51,28 @@ class Performance(BaseModel, frozen=True):
 
 
 class ModelCard(BaseModel, frozen=True):
+    """What a model looks for, what input it needs, and what it was trained on: its `model.json`.
+
+    Attributes:
+        format_version: The version of the file's format.
+        lesion: The name of what it looks for.
+        positive_label: The label that meant the lesion in training, where the user named it.
+        synthetic: Whether it was trained on synthetic slides.
+        encoder: The encoder's architecture, weights and normalisation.
+        head: `mlp` for the paper's head, `linear`, or `its own` for a zoo or wrapped model.
+        head_sha256: The hash that identifies the head.
+        tile_size: The side of the encoder's input, in pixels.
+        mpp: The pixel size that it expects, in µm.
+        patch_size: For a WSInfer model, the side in pixels at `mpp` that is resized to `tile_size`.
+        tissue_rule: How tissue is found, and how much of a tile it must fill.
+        seed: The seed of its training.
+        performance: Its cross-validated figures, where it was trained here.
+        studies: The studies that it was trained on.
+        slides: The slides that it was trained on.
+        calibration: The range of each of the encoder's activations, for screening in int8.
+        familiar_sha256: The hash of `familiar.safetensors`, where it has one.
+    """
+
     format_version: Literal[1] = 1
     lesion: str
     positive_label: str | None = None
@@ -44,7 +83,6 @@ class ModelCard(BaseModel, frozen=True):
     tile_size: int = Field(ge=32, le=4096)
     mpp: float = Field(ge=SMALLEST_MPP, le=LARGEST_MPP)
     patch_size: int | None = None
-    """For a WSInfer model: the pixels, at `mpp`, that are resized to `tile_size`."""
     tissue_rule: TissueRule = TissueRule()
     seed: int = 0
     performance: Performance | None = None
@@ -60,7 +98,7 @@ class ModelCard(BaseModel, frozen=True):
         return Tiling(side, self.mpp, least, always_resampled=bool(self.patch_size))
 
     def caption(self) -> str:
-        """Return what must stand beside every score of this model."""
+        """Return the text to show beside its scores: what it looks for, and its sensitivity."""
         if not self.performance:
             return f"This model looks for {self.lesion} only. Its sensitivity is not known here."
         found, slides = self.performance.lesion_slides_found, self.performance.lesion_slides
@@ -73,5 +111,9 @@ class ModelCard(BaseModel, frozen=True):
         return text
 
     def call(self, score: float) -> str:
-        """Return what a score from 0 to 1 means, such as "necrosis suspected"."""
+        """Return the model's call in words, such as "necrosis suspected" or "no necrosis found".
+
+        Args:
+            score: A tile's or a slide's score, from 0 to 1.
+        """
         return call_text(self.lesion, score)

@@ -13,7 +13,10 @@ _RESHAPING = ("View", "Reshape", "Squeeze", "Select", "Slice", "Mean")
 
 
 class OneAgainstTheRest(nn.Module):
-    """Gives two logits whose softmax is one class's own score, or a lone output's sigmoid."""
+    """A head that reduces a classifier's outputs to two logits: the rest, and one class.
+
+    Their softmax is that class's own probability, or the sigmoid of a lone output.
+    """
 
     def __init__(self, index: int) -> None:
         super().__init__()

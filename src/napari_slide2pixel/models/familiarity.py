@@ -24,6 +24,8 @@ def sample_rows(count: int, size: int = SAMPLE_TILES) -> NDArray[np.intp]:
 
 @dataclass(frozen=True, eq=False)
 class FamiliarTiles:
+    """Features of some training tiles, and the distance beyond which a slide is unfamiliar."""
+
     directions: NDArray[np.float16]
     """Some training tiles' features, at unit length."""
     limit: float
@@ -32,7 +34,7 @@ class FamiliarTiles:
     def of(
         cls, bags: Sequence[ArrayLike], parts: Sequence[NDArray[np.intp]], progress: Progress
     ) -> "FamiliarTiles":
-        """Set the limit by how far each slide lies from the parts that it is not in."""
+        """Sample the training tiles, and set the limit by slides' distances to other parts."""
         kept, owners = [], []
         for index in sample_rows(len(bags), _KEPT_TILES):
             progress("Sampling the training tiles", int(index), len(bags))
@@ -65,7 +67,10 @@ class FamiliarTiles:
 
 
 def _distance(sample: Features, directions: Features) -> float:
-    """The median tile's cosine distance to its nearest: a lesion or a fold does not move it."""
+    """Return the median cosine distance from a slide's tiles to their nearest training tile.
+
+    A lesion or a fold does not move the median.
+    """
     return float(np.median(1 - (_unit(sample) @ directions.T).max(axis=1)))
 
 

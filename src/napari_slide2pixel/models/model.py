@@ -45,6 +45,17 @@ _loading = threading.Lock()
 
 @dataclass(frozen=True, eq=False)
 class Model:
+    """A tile classifier that can be scored and explained. See `load_model` and `wrap_model`.
+
+    Attributes:
+        folder: Where it was loaded from. For a wrapped model this is only a name.
+        card: What it looks for, what input it needs, and what it was trained on.
+        encoder: The frozen network that turns a tile into features.
+        head: The torch module from (tiles, features) to (tiles, 2) logits, lesion-free first.
+        familiar: Features of some training tiles, by which unfamiliar slides are told. None for a
+            model that was not trained here.
+    """
+
     folder: Path
     card: ModelCard
     encoder: Encoder
@@ -52,7 +63,13 @@ class Model:
     familiar: FamiliarTiles | None = None
 
     def write_into(self, folder: Path, *, with_encoder: bool = False) -> None:
-        """Weights from a local file are always copied, as nobody else could find them."""
+        """Write the model's files into a folder.
+
+        Args:
+            folder: The folder, which is made if need be.
+            with_encoder: Whether to copy the encoder's weights even if they came from the Hugging
+                Face hub. Weights from a local file are always copied.
+        """
         folder.mkdir(exist_ok=True)
         write_record(folder / CARD_FILE, self.card)
         (folder / HEAD_FILE).write_bytes(head_bytes(self.head))
@@ -63,10 +80,21 @@ class Model:
 
 
 def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
-    """Load a trained model's folder, a packed model, or a WSInfer model by folder or hub name.
+    """Load a trained model, a packed model or a WSInfer zoo model.
 
-    `class_name` chooses among a WSInfer model's classes. It is needed where there are more than
-    two, or where the last means no lesion.
+    Weights that are on the Hugging Face hub and not yet on disk are downloaded.
+
+    Args:
+        source: A model's folder, a `.s2p` file, or a zoo model's hub name as `OWNER/NAME`.
+        class_name: The zoo model's class to look for. It is needed where there are more than two
+            classes, or where the last one means no lesion.
+
+    Returns:
+        The model.
+
+    Raises:
+        Slide2PixelError: The source is no model or is damaged, its weights cannot be found, or a
+            class must be chosen.
     """
     folder = model_folder(source)
     card = read_card(folder, class_name)
@@ -117,9 +145,28 @@ def wrap_model(
     deviation: Channels = IMAGENET_DEVIATION,
     layers: Sequence[str] = (),
 ) -> Model:
-    """Return a model from a CNN that takes normalised tiles and gives logits. The CNN is copied.
+    """Make a model of any torch CNN that classifies tiles, so that it can be scored and explained.
 
-    `class_index` is the lesion's output. Of one or two outputs it is by default the last.
+    Args:
+        classifier: A module from normalised tiles, (n, 3, tile_size, tile_size), to logits, (n,
+            classes). It is copied, and never changed.
+        mpp: The pixel size that it expects, in µm.
+        tile_size: The side of its input, in pixels.
+        lesion: The name of what it looks for.
+        class_index: Which output is the lesion's. With one or two outputs it is by default the
+            last.
+        mean: The mean of red, green and blue for normalising, on a scale from 0 to 1. By default
+            ImageNet's.
+        deviation: Their standard deviation, on the same scale. By default ImageNet's.
+        layers: The layers to explain, as `named_modules` names them. By default about ten
+            convolutions, spread evenly.
+
+    Returns:
+        The model. It exists only in this process, so it cannot be packed.
+
+    Raises:
+        Slide2PixelError: The module is TorchScript, is not convolutional or gives no logits, or a
+            setting is out of range.
     """
     name = type(classifier).__name__
     if not isinstance(classifier, nn.Module) or isinstance(classifier, torch.jit.ScriptModule):

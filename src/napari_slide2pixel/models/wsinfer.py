@@ -24,11 +24,15 @@ _ARGUMENTS = {
 
 
 class Step(BaseModel, frozen=True):
+    """One preprocessing step in a WSInfer model's config.json."""
+
     name: Literal["Resize", "ToTensor", "Normalize"]
     arguments: dict[str, Any] | None = None
 
 
 class ZooConfig(BaseModel, frozen=True):
+    """A WSInfer model's config.json."""
+
     spec_version: Literal["1.0"]
     architecture: str
     num_classes: int = Field(ge=1)

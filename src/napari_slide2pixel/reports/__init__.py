@@ -1,1 +1,1 @@
-"""Figures."""
+"""HTML reports and their figures."""

@@ -13,6 +13,8 @@ from napari_slide2pixel.reports.colours import MAP_STYLES
 
 @dataclass(frozen=True)
 class Panel:
+    """Which metric one panel of a figure plots, and against what."""
+
     view: str
     metric: str
     across: str
@@ -21,7 +23,7 @@ class Panel:
 
 
 def panels_figure(summary: Summary, rows: Sequence[Sequence[Panel]]) -> Figure | None:
-    """Return None where nothing was measured."""
+    """Return a figure of the panels, or None where nothing was measured."""
     if not (rows := [row for row in rows if summary.views.get(row[0].view)]):
         return None
     figure = Figure(figsize=(4 * len(rows[0]), 3.1 * len(rows) + 0.3), layout="constrained")

@@ -27,7 +27,22 @@ def report_study(
     leading: int = LEADING_SLIDES,
     progress: Progress = no_progress,
 ) -> Path:
-    """Write the report into the results folder, explaining the leading slides' top tiles."""
+    """Write a study's `report.html`: the ranking, the dose plots and the leading slides explained.
+
+    A slide that cannot be found or explained is shown with the reason.
+
+    Args:
+        results: The folder that `score_study` wrote. The report goes into it.
+        leading: How many of the highest-ranked slides get a picture of their top three tiles.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        The report's path.
+
+    Raises:
+        Slide2PixelError: `results` is not a results folder, or cannot be written.
+    """
     study = results if isinstance(results, SavedStudy) else SavedStudy(results)
     slides = study.review.slides()
     cohorts = [cohort for cohort in cohorts_of(each.record for each in slides) if cohort.logits]

@@ -41,7 +41,10 @@ class _Cropping(BaseModel, frozen=True):
 
 
 class ResultsFolder:
-    """Holds one model's scores. Scoring more slides into it adds them to the ranking."""
+    """One model's scores for a study, on disk: a record for each slide, and their ranking.
+
+    Scoring more slides into the folder adds them to the ranking.
+    """
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()

@@ -20,7 +20,7 @@ PLACES_FILE = "places.json"
 
 
 class SlideNotFoundError(Slide2PixelError):
-    """The user can help, by naming the slide's folder."""
+    """A scored slide is no longer where it was. The user can name its new folder."""
 
 
 class _Folders(BaseModel):
@@ -33,6 +33,8 @@ def parts_of(recorded: str) -> tuple[str, ...]:
 
 
 class Places:
+    """Finds the files of a results folder's slides, also after they have been moved or renamed."""
+
     def __init__(self, results: ResultsFolder) -> None:
         self._file, self._folders = results.path / PLACES_FILE, _Folders()
         self._results = results
@@ -70,7 +72,7 @@ class Places:
                     yield path
 
     def open(self, record: SlideRecord) -> Slide:
-        """Return the very slide that was scored: a name alone could be another study's."""
+        """Open the slide that was scored, checking its content, since names can repeat."""
         fault = f"{record.path or record.name} was not found."
         cropped = self._results.is_cropped(record) is not False
         for path in itertools.chain(self.find(record), self._renamed(record)):

@@ -25,6 +25,8 @@ def _versions() -> dict[str, str]:
 
 
 class Run(BaseModel, frozen=True):
+    """A results folder's run.json: the model, settings and versions that gave its scores."""
+
     format_version: Literal[1] = 1
     model: str
     model_sha256: str
@@ -35,7 +37,7 @@ class Run(BaseModel, frozen=True):
 
 
 class SlideRecord(BaseModel, frozen=True):
-    """What became of one slide, and what produced it."""
+    """One slide's entry in a results folder: its score or its fault, and what produced it."""
 
     name: str
     path: str

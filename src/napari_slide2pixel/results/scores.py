@@ -21,40 +21,66 @@ UNFAMILIAR = (
 
 @dataclass(frozen=True, eq=False)
 class Scores:
+    """The scores that a model gave to one slide's tiles. `score_slide` returns them.
+
+    Attributes:
+        grid: The tiles that were scored, row by row.
+        logits: Each tile's logit, of shape (tiles,). Its sigmoid is the tile's score. Logits still
+            order the tiles whose scores round to 1.
+        exact: For each tile, whether it was computed at full precision and not only screened.
+        coverage: How much of the tissue the tiles cover.
+        strangeness: The slide's distance from the training slides, where 1 is the limit for a
+            familiar slide. None if the model cannot tell.
+    """
+
     grid: Sequence[Tile]
     logits: NDArray[np.float64]
-    """These still order the tiles whose scores round to 1."""
     exact: NDArray[np.bool_]
     coverage: Coverage
     strangeness: float | None = None
-    """Above 1, the slide is unlike those that the model was trained on."""
 
     @property
     def is_unfamiliar(self) -> bool:
+        """Whether the slide is unlike the training slides, so that its score may mean nothing."""
         return (self.strangeness or 0) > 1
 
     def without(self, tiles: Collection[Tile]) -> "Scores":
+        """Return the scores without some tiles, such as those dismissed as artefacts.
+
+        Args:
+            tiles: The tiles to leave out. `coverage` stays as it is.
+        """
         kept = np.array([tile not in tiles for tile in self.grid])
         grid = list(compress(self.grid, kept))
         return replace(self, grid=grid, logits=self.logits[kept], exact=self.exact[kept])
 
     @property
     def share_above_half(self) -> float:
+        """The share of the tiles, from 0 to 1, whose score reaches the cut-off of 0.5."""
         return calls.suspected_share(self.logits)
 
     @cached_property
     def tiles(self) -> pd.DataFrame:
-        """Columns x, y, size, score and exact, row by row of the grid."""
+        """A table with a row for each tile of `grid`.
+
+        Its columns are `x`, `y` and `size` in level-0 pixels, `score` from 0 to 1, and `exact`.
+        """
         return pd.DataFrame(self.grid).assign(score=expit(self.logits), exact=self.exact)
 
     @property
     def slide_logit(self) -> float:
+        """The slide's logit, which is its highest tile's."""
         return calls.slide_logit(self.logits)
 
     @property
     def slide_score(self) -> float:
-        """The highest tile score (eq. 1)."""
+        """The slide's score from 0 to 1, which is its highest tile's (eq. 1)."""
         return float(expit(self.slide_logit))
 
     def top(self, count: int) -> list[Tile]:
+        """Return the tiles with the highest scores, the highest first.
+
+        Args:
+            count: The most tiles to return.
+        """
         return [self.grid[index] for index in np.argsort(-self.logits, kind="stable")[:count]]

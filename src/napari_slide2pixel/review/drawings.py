@@ -21,7 +21,7 @@ from napari_slide2pixel.review.sightings import reader_key
 
 
 class Label(BaseModel, frozen=True):
-    """Whose a set of outlines is, and what it is called."""
+    """The reader that a saved set of outlines belongs to, and the set's name."""
 
     reader: str = ""
     name: str = "outlines"

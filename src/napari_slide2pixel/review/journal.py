@@ -16,7 +16,7 @@ def time_text(moment: datetime) -> str:
 
 
 class JournalEntry(BaseModel, frozen=True):
-    """What every entry says: who made it, when, and on which slide."""
+    """The fields that every entry has: who made it, when, and on which slide."""
 
     STATED: ClassVar[tuple[str, ...]] = ()
     """The fields that hold the reader's judgement, which may be changed in the spreadsheet."""
@@ -49,7 +49,7 @@ Kind = TypeVar("Kind", bound=JournalEntry)
 
 
 class Journal(Generic[Kind]):
-    """Entries in the order of their files' names."""
+    """An append-only record on disk, with a file for each entry, in the order of their names."""
 
     def __init__(self, folder: Path, kind: type[Kind]) -> None:
         self.folder, self._kind = folder, kind
@@ -59,7 +59,7 @@ class Journal(Generic[Kind]):
 
     @property
     def entries(self) -> list[Kind]:
-        """Oldest first."""
+        """All entries, oldest first."""
         return list({entry.id: entry for _, entry in sorted(self._files.items())}.values())
 
     @property

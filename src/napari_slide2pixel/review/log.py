@@ -12,7 +12,10 @@ from napari_slide2pixel.review.sheet import Sheet
 
 
 class Log(Generic[Kind]):
-    """Entries of one kind. A spreadsheet can add to them, but neither block nor lose one."""
+    """Readers' entries of one kind: a journal, with its copy as a CSV file.
+
+    Editing the CSV file can add entries, but can neither block nor lose one.
+    """
 
     def __init__(self, results: ResultsFolder, file_name: str, kind: type[Kind]) -> None:
         self.path, self._results = results.path / file_name, results
@@ -60,7 +63,7 @@ class Log(Generic[Kind]):
         return locked(lock, f"{self.path} is being saved. Try again.", wait=10)
 
     def _read(self) -> bool:
-        """Tell whether the sheet holds anything new."""
+        """Read the sheet, and tell whether it held anything new."""
         self._journal.forget_unsaved()
         self._journal.refresh()
         has_new, self._is_sheet_sound, self.misread = False, True, ""

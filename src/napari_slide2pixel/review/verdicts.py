@@ -22,6 +22,8 @@ Judgement = Literal["lesion", "no lesion", "unsure", "withdrawn", ""]
 
 
 class Verdict(JournalEntry, frozen=True):
+    """A reader's judgement of one slide, with its grade and whether it was given blind."""
+
     STATED: ClassVar = ("verdict", "grade")
 
     verdict: Annotated[Judgement, BeforeValidator(words)] = ""
@@ -42,6 +44,8 @@ class Verdict(JournalEntry, frozen=True):
 
 
 class Dismissal(JournalEntry, frozen=True):
+    """A reader's marking of one tile as an artefact, or the withdrawal of that mark."""
+
     STATED: ClassVar = ("x", "y", "size", "dismissed")
 
     x: int
@@ -61,6 +65,8 @@ class Dismissal(JournalEntry, frozen=True):
 
 @dataclass(frozen=True)
 class ReviewedSlide:
+    """A slide as a reader sees it: its score and rank after dismissals, its verdict and notes."""
+
     record: SlideRecord
     """With its score after any dismissals."""
     rank: int | None
@@ -85,6 +91,8 @@ class ReviewedSlide:
 
 
 class Review:
+    """The verdicts and dismissals in a results folder, and the ranking that follows from them."""
+
     def __init__(self, results: ResultsFolder) -> None:
         self.results = results
         self.verdicts = Log(results, VERDICTS_FILE, Verdict)
@@ -92,7 +100,7 @@ class Review:
 
     @property
     def misread(self) -> str:
-        """What keeps the verdicts from being counted rightly."""
+        """Why the verdicts may be miscounted, such as a damaged spreadsheet; else empty."""
         strays = {
             e.slide
             for e in self._standing_verdicts()

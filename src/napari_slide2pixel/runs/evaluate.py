@@ -64,9 +64,35 @@ def evaluate(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Summary:
-    """Write the tables and summary.json into `out`. After a stop, the same call resumes.
+    """Measure a model's maps on a manifest's slides: agreement, stability and two checks.
 
-    `truth` is a segmenter's folder, whose prediction takes the place of the annotations.
+    After an interruption, the same call resumes.
+
+    Args:
+        manifest: The table of slides. Agreement needs its `annotations` column, or `truth`.
+        model: The model whose maps are measured.
+        out: The folder for the tables and `summary.json`.
+        lesion_class: The annotated class that marks the lesion, where none is named like it.
+        truth: A segmenter's folder. Its prediction takes the place of the annotations.
+        sample: Takes only this many annotated tiles, and as many others, from each slide. With
+            `truth`, it takes this many of any kind.
+        seed: Fixes the sample, the checks and the bootstrap intervals.
+        steady: Whether to measure the steady map too.
+        include_trained: Whether to keep the slides and studies that were trained on.
+        mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
+            it.
+        scheduler: The address of a dask scheduler, which gets one task for each slide. By default
+            the work is done in this process.
+        overwrite: Whether to replace an evaluation of another model or with other settings.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        The means with their intervals, and the slides that were left out.
+
+    Raises:
+        Slide2PixelError: No slide could be evaluated, the lesion's class is unclear, or `out` is in
+            use.
     """
     out, entries = Path(out).absolute(), collect_slides(manifest)
     if doubled := doubled_slides(entries):
@@ -218,7 +244,7 @@ def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
 
 
 def _readable_classes(entries: Sequence[SlideEntry]) -> list[str]:
-    """A file that cannot be read is its own slide's fault, later."""
+    """Return the annotated classes. An unreadable file is skipped, and reported with its slide."""
     classes: list[str] = []
     for path in filter(None, (entry.annotations for entry in entries)):
         with suppress(Slide2PixelError):

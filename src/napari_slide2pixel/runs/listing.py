@@ -1,4 +1,4 @@
-"""Matching a run's slides with the records that a results folder holds. A slide is its content."""
+"""Matching a run's slides, by their content, with the records that a results folder holds."""
 
 import os
 from collections import defaultdict
@@ -22,7 +22,10 @@ from napari_slide2pixel.slides.slide import open_slide
 
 
 class Listing:
-    """Lists a run's slides in a results folder, each once, and stores what becomes of them."""
+    """Pairs each slide of a run with its record in the results folder, and stores its outcome.
+
+    A slide that was moved or renamed is known by its content, and stays listed once.
+    """
 
     def __init__(self, entries: Sequence[SlideEntry], results: ResultsFolder) -> None:
         self._results, self._earlier = results, results.records.copy()

@@ -19,6 +19,8 @@ from napari_slide2pixel.slides.slide import Slide
 
 
 class SavedStudy:
+    """A results folder opened for reading, with its review and the way to its slides and model."""
+
     def __init__(
         self,
         results: StrPath | ResultsFolder,
@@ -26,7 +28,7 @@ class SavedStudy:
         model: StrPath | None = None,
         slides: StrPath | None = None,
     ) -> None:
-        """`model` and `slides` say where these are now."""
+        """Open the results. `model` and `slides` say where those are now, if they have moved."""
         self.results = results if isinstance(results, ResultsFolder) else ResultsFolder(results)
         self.review, self.places = Review(self.results), Places(self.results)
         recorded = self.results.run.model
@@ -69,7 +71,24 @@ def explain_study(
     slides: StrPath | None = None,
     progress: Progress = no_progress,
 ) -> dict[str, str]:
-    """Save explanations of each scored slide's top tiles. Return the faults, by slide."""
+    """Explain each scored slide's top tiles, and save the maps in the results folder.
+
+    Dismissed tiles are passed over, and maps that are saved already are not computed again.
+
+    Args:
+        results: The folder that `score_study` wrote.
+        top: How many tiles of each slide to explain.
+        model: Where the model that gave the scores is now, if it has moved.
+        slides: The folder that holds the slides now, if they have moved.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        The reason for each slide that could not be explained, under the slide's name.
+
+    Raises:
+        Slide2PixelError: `results` is not a results folder, or the model is missing or has changed.
+    """
     study, faults = SavedStudy(results, model=model, slides=slides), dict[str, str]()
     records = [record for record in study.results.ranked() if record.logit is not None]
     faults |= {

@@ -47,12 +47,33 @@ def score_study(
     notify: Notify = no_notice,
     on_change: Callable[[ResultsFolder], None] = lambda results: None,
 ) -> pd.DataFrame:
-    """Score slides, folders of slides or manifests into `out`, and return the ranking.
+    """Score many slides into a results folder, and rank them.
 
-    A slide that cannot be scored is listed as such, and the run goes on. One that `out` holds
-    already, unchanged, is not scored again, even under a new name, and keeps its score if this
-    run fails on it. `mpp` overrides the files' pixel size, but not a
-    manifest's. `region` is an annotation file that limits the scoring of a single slide.
+    A slide that cannot be scored is listed as such, and the run goes on. A slide that the folder
+    already holds unchanged is not scored again, even under a new name, so the same call resumes
+    after an interruption. An earlier score is kept if this run fails on its slide.
+
+    Args:
+        sources: One or more slide files, folders (searched in depth) or manifests.
+        model: The model to score them with.
+        out: The results folder, new or from an earlier run with the same model.
+        mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
+            it.
+        exact: Whether to compute every tile at full precision, with no screening.
+        region: An annotation file that limits a single slide to the tiles that its shapes touch.
+        scheduler: The address of a dask scheduler, which gets one task for each slide. By default
+            the work is done in this process.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+        notify: Called with each sentence that the user should read during the run.
+        on_change: Called with the open results folder at the start, and after each slide.
+
+    Returns:
+        The table in `ranking.csv`, with a row for each slide.
+
+    Raises:
+        Slide2PixelError: No slide exists or one is listed twice, the folder holds another model's
+            scores or another run is writing to it, or the disk lacks the room.
     """
     entries = _checked_entries(sources, Path(out), notify)
     if region and len(entries) > 1:

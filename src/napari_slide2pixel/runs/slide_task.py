@@ -58,6 +58,8 @@ def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
 
 @dataclass(frozen=True)
 class SlideTask:
+    """The work of scoring one slide, in a form that can be sent to a dask worker."""
+
     model: Callable[[], Model]
     mpp: float | None
     exact: bool

@@ -73,10 +73,42 @@ def train_model(
     notify: Notify = no_notice,
     add_files: Callable[[Path], object] = lambda folder: None,
 ) -> TrainingMetrics:
-    """Cross-validate, train the final model, save it in `out`, and return the figures.
+    """Train a model from slide labels alone, cross-validate it, and save it.
 
-    After a stop, the same call goes on from the tiles and folds that were finished. `add_files` is
-    given the model's folder just before that takes its place, to add a report.
+    After an interruption, the same call resumes from the tiles and folds that were finished.
+
+    Args:
+        manifest: The table of slides, with `slide`, `label` and preferably `study`.
+        out: The folder for the model.
+        lesion: The name of what the labels mark, such as `necrosis`.
+        hold_out: One or more studies that take no part, so that they can serve `evaluate`.
+        positive: The label that means the lesion, where the labels are not 1/0, yes/no or the like.
+        head: `mlp` for the paper's head, `linear` for the linear scorer, or `auto` to choose by the
+            validation loss.
+        seed: Fixes the folds and the training.
+        mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
+            it.
+        encoder: A timm CNN by its Hugging Face hub name or its folder, or a `.safetensors` file of
+            ResNet50 weights.
+        layers: The names of the layers to explain. By default about ten convolutions, spread
+            evenly.
+        tile_size: The side of a tile, in pixels.
+        synthetic: Whether the slides are synthetic. The model's caption then says so.
+        overwrite: Whether to replace a model in `out`.
+        scheduler: The address of a dask scheduler, which gets one task for each slide. By default
+            the work is done in this process.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+        notify: Called with each sentence that the user should read during the run.
+        add_files: Called with the finished model's folder just before it is moved to `out`, for
+            example to add a report.
+
+    Returns:
+        The cross-validated figures, as saved in `metrics.json`.
+
+    Raises:
+        Slide2PixelError: The manifest has a fault or too few slides of a class, `out` is in use, or
+            the model did no better than chance.
     """
     out = Path(out).absolute()
     require_head_choice(head)

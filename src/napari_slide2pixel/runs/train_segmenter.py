@@ -65,7 +65,32 @@ def train_segmenter(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> SegmenterCard:
-    """Train, test on the held-out studies or else on a tenth, and save in `out`."""
+    """Train a U-Net to outline lesions from annotated slides, test it, and save it.
+
+    Args:
+        manifest: The table of slides. Those with an `annotations` file are used.
+        out: The folder for the segmenter.
+        hold_out: One or more studies to test on. By default about a tenth of the data is set aside.
+        classes: The annotated classes to learn, at most 32. By default all but those whose names
+            mean healthy tissue, an artefact or a mere region.
+        encoder: Pretrained ResNet18, 34 or 50 weights: a Hugging Face hub name, a folder or a file.
+        epochs: The number of passes over the annotated tiles.
+        crop: The side of a training crop in pixels: a multiple of 32, from 64.
+        tile_size: The side of a tile in pixels: a multiple of 32.
+        seed: Fixes the split and the training.
+        mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
+            it.
+        overwrite: Whether to replace a segmenter in `out`.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        The segmenter's card, with its test figures.
+
+    Raises:
+        Slide2PixelError: A file is missing, no lesion is annotated, a setting is out of range, or
+            `out` is in use.
+    """
     out, crop = Path(out).absolute(), min(crop, tile_size)
     if crop < 64 or crop % 32 or tile_size % 32 or epochs < 1:
         raise Slide2PixelError(

@@ -40,6 +40,8 @@ Labelled = list[tuple[SlideEntry, int]]
 
 @dataclass(frozen=True)
 class TrainingSet:
+    """The labelled slides' features, with what training must know of each slide."""
+
     bags: Bags
     slides: list[TrainingSlide]
     animals: list[str]
@@ -88,7 +90,7 @@ class _FeatureTask:
     def __call__(
         self, item: tuple[SlideEntry, int], progress: Progress
     ) -> tuple[CachedFeatures, str, list[Pixels]]:
-        """Return the features, the slide's hash, and so many tiles for the calibration."""
+        """Return the features, the slide's hash, and some tiles for the int8 calibration."""
         work = self.plan(item[0], progress)
         features = TileFeatures(work.slide, work.grid, work.encoder, Watcher(progress))
         features.of(stage="Reading tiles")

@@ -19,12 +19,15 @@ _CONNECT_SECONDS, _POLL_SECONDS = 10, 0.1
 
 
 class Workers:
+    """Runs a task for each slide, in turn in this process or on a dask scheduler's workers."""
+
     def __init__(self, progress: Progress, client: Any = None) -> None:
         self._progress, self._client = progress, client
 
     @classmethod
     @contextmanager
     def at(cls, scheduler: str | None, progress: Progress) -> Iterator["Workers"]:
+        """Yield the workers of the scheduler at an address, or with None this process."""
         if scheduler is None:
             yield cls(progress)
             return

@@ -37,7 +37,10 @@ class CachedFeatures:
     def of(
         cls, slide: Slide, grid: Sequence[Tile], encoder: Encoder, screen: object = None
     ) -> "CachedFeatures":
-        """`screen` names a rough engine, whose features are kept apart from the exact ones."""
+        """Return the cache for a slide's tiles and an encoder.
+
+        `screen` names a low-precision engine, whose features are kept apart from the exact ones.
+        """
         source = (slide.content_hash, encoder.card.key, encoder.side, grid[0].size)
         folder = cache_folder() / ("features" if screen is None else "screened")
         corners = np.array(grid, np.int32)[:, :2]

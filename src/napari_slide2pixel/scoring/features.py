@@ -25,7 +25,7 @@ _SAVE_EVERY = 256
 
 @dataclass(frozen=True)
 class Watcher:
-    """Whoever waits for a slide's features."""
+    """Callbacks that report progress and features while a slide is encoded."""
 
     progress: Progress = no_progress
     on_features: Callable[[list[int], Features], None] = lambda rows, features: None
@@ -34,7 +34,10 @@ class Watcher:
 
 
 class TileFeatures:
-    """One engine's features of one grid, each taken from the cache or computed when asked for."""
+    """The features of a slide's tiles, read from the cache or computed when first asked for.
+
+    They come from the encoder's exact engine, or from the screening engine in `screen`.
+    """
 
     def __init__(
         self,
@@ -55,7 +58,7 @@ class TileFeatures:
         return int(np.isnan(self._values[:, 0]).sum())
 
     def of(self, rows: TileIndices | None = None, stage: str = "Scoring tiles") -> Features:
-        """Return some rows' features, or all."""
+        """Return (tiles, features) for the tiles at these places in the grid, or for all."""
         wanted = np.arange(len(self._grid)) if rows is None else rows
         if (absent := wanted[np.isnan(self._values[wanted, 0])]).size:
             self._watcher.progress("Preparing the network", 0, 0)

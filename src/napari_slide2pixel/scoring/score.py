@@ -36,11 +36,30 @@ def score_slide(
     on_tile: Callable[[Tile, float], None] | None = None,
     in_view: Callable[[], Box | None] = lambda: None,
 ) -> Scores:
-    """Score every tissue tile, or those that touch `region`.
+    """Score each tissue tile of a slide.
 
-    Unless `exact` is set, tiles are screened first where that is faster. `tissue` takes the place
-    of the mask that would be found. `on_tile` is given provisional scores as the work goes on,
-    and tiles in the box that `in_view` returns come first.
+    Features are cached on disk, so a tile is not computed again for the same encoder.
+
+    Args:
+        slide: The slide to score.
+        model: The model to score it with.
+        exact: Whether to compute every tile at full precision. By default, where that is faster,
+            tiles are screened at lower precision and only those that could matter are computed
+            again.
+        region: Limits scoring to the tiles that these annotations touch.
+        tissue: A tissue mask to use in place of the one that would be found.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+        on_tile: Called with each tile and its provisional score as the work goes on.
+        in_view: Returns the box whose tiles should be scored first, or None. It changes only the
+            order.
+
+    Returns:
+        The tiles' scores and the slide's.
+
+    Raises:
+        Slide2PixelError: The slide has no tile to score, has no pixel size, is too coarse for the
+            model, or is damaged.
     """
     plan = plan_slide(slide, model.card.tiling, region=region, tissue=tissue, progress=progress)
     grid = plan.grid
@@ -68,7 +87,7 @@ def score_slide(
 def rough_engine(
     slide: Slide, grid: Sequence[Tile], model: Model, progress: Progress
 ) -> tuple[object, Engine] | None:
-    """Return a rough engine, with what sets it apart from others; None if there is none."""
+    """Return a cache key and a low-precision engine for screening, or None if there is none."""
     progress("Preparing the network", 0, 0)
     encoder, stored = model.encoder, model.card.calibration
     if not encoder.can_screen:

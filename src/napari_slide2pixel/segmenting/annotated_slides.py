@@ -21,6 +21,8 @@ from napari_slide2pixel.tissue.reading import require_whole
 
 @dataclass(frozen=True)
 class AnnotatedSlide:
+    """A slide with those of its tiles that hold an annotation."""
+
     slide: TrainingSlide
     examples: list[TrainingTile]
 

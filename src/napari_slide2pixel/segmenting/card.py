@@ -19,7 +19,14 @@ Colour = tuple[float, float, float]
 
 
 class PixelFigures(BaseModel, frozen=True):
-    """None where undefined."""
+    """How well one class's pixels were predicted. An undefined figure is None.
+
+    Attributes:
+        dice: The Dice coefficient.
+        precision: The share of the predicted pixels that are annotated.
+        recall: The share of the annotated pixels that are predicted.
+        auc: The ROC AUC of the pixels' probabilities.
+    """
 
     dice: float | None = None
     precision: float | None = None
@@ -28,7 +35,14 @@ class PixelFigures(BaseModel, frozen=True):
 
 
 class PartFigures(BaseModel, frozen=True):
-    """For each class, over the tiles of some studies that hold an annotation."""
+    """A segmenter's figures on the annotated tiles of some studies.
+
+    Attributes:
+        studies: The studies.
+        tiles: The number of tiles that hold an annotation.
+        all_pixels: Each class's figures over all pixels of those tiles.
+        annotated_pixels: Each class's figures over the annotated pixels only.
+    """
 
     studies: list[str]
     tiles: int
@@ -37,9 +51,30 @@ class PartFigures(BaseModel, frozen=True):
 
 
 class SegmenterCard(BaseModel, frozen=True):
+    """What a segmenter outlines, what input it needs, and how well it did: its `segmenter.json`.
+
+    Attributes:
+        format_version: The version of the file's format.
+        classes: The names of its classes, healthy tissue first.
+        backbone: The architecture of the U-Net's encoder.
+        encoder: The name of the pretrained weights that it started from.
+        unet_sha256: The hash of `unet.safetensors`.
+        tile_size: The side of its input, in pixels.
+        mpp: The pixel size that it expects, in µm.
+        stains: The two stain vectors to which tiles are normalised.
+        seed: The seed of its training.
+        crop: The side of a training crop, in pixels.
+        epoch: The epoch that was kept, counted from 1.
+        validation_losses: Each epoch's Dice loss on the validation tiles.
+        test: Its figures on the test tiles.
+        notes: What the user should know of the classes and the split.
+        left_out: A message for each slide that could not be used.
+        studies: The studies that it was trained and validated on.
+        slides: The slides that it was trained and validated on.
+    """
+
     format_version: Literal[1] = 1
     classes: list[str] = Field(min_length=2, max_length=255)
-    """Healthy tissue first."""
     backbone: Backbone
     encoder: str
     unet_sha256: str

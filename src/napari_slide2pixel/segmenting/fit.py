@@ -30,7 +30,7 @@ def fit_unet(
     seed: int,
     progress: Progress,
 ) -> list[float]:
-    """Leave the U-Net at its best epoch, and return each epoch's validation loss."""
+    """Train the U-Net, leave it at its best epoch, and return each epoch's validation loss."""
     rng, steps = np.random.default_rng(seed), ceil_div(len(training), BATCH)
     optimiser = torch.optim.AdamW(unet.parameters(), LEARNING_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
@@ -81,7 +81,10 @@ def measure(
 
 
 def pixel_figures(counts: Floats) -> PixelFigures:
-    """Take counts by (truth, prediction, probability). With one truth alone all is undefined."""
+    """Return a class's figures from pixel counts by (truth, prediction, probability).
+
+    All are undefined if the truth has only one value.
+    """
     (_, false), (missed, found) = table = counts.sum(-1)
     if not table.sum(1).all():
         return PixelFigures()
@@ -107,7 +110,7 @@ def _loss(unet: nn.Module, examples: Sequence[TrainingTile]) -> float:
 def _varied(
     example: TrainingTile, crop: int, rng: np.random.Generator
 ) -> tuple[Pixels, NDArray[np.int64]]:
-    """Return a crop, turned and tinted at random. Two in three hold an annotated pixel."""
+    """Return a crop, rotated and tinted at random. Two in three hold an annotated pixel."""
     pixels, labels = example.read()
     side, annotated = len(labels), np.argwhere(labels != UNANNOTATED)
     corner = rng.integers(side - crop + 1, size=2)

@@ -26,7 +26,26 @@ _LEAST_TISSUE = 0.25
 
 
 class Segmentation(Truth):
-    """Glass, pen and healthy tissue are all 0."""
+    """A segmenter's prediction for one slide, which can be used wherever annotations can.
+
+    The tissue is found at once. Each tile is predicted when it is first needed.
+
+    Args:
+        slide: The slide to segment.
+        segmenter: The segmenter, from `load_segmenter`.
+        progress: Reports the search for tissue, with a stage's name, the steps done and the steps
+            in all.
+
+    Attributes:
+        slide: As given.
+        classes: The names of the lesion classes. Healthy tissue is not among them.
+        grid: The tiles that are predicted: those at least a quarter tissue and free of pen.
+        size: The side of a tile, in level-0 pixels.
+        side: The side of a tile, in the segmenter's pixels.
+
+    Raises:
+        Slide2PixelError: The slide has no tissue or no usable pixel size.
+    """
 
     def __init__(
         self, slide: Slide, segmenter: "Segmenter", progress: Progress = no_progress
@@ -40,10 +59,19 @@ class Segmentation(Truth):
 
     @property
     def is_complete(self) -> bool:
+        """Whether every tile of the grid has been predicted."""
         return all(self._packed.values())
 
     def labels(self, tile: Tile) -> NDArray[np.uint8]:
-        """Return a tile of the grid: 1 for the first of `classes`, and so on."""
+        """Return the predicted class of each pixel of a tile.
+
+        Args:
+            tile: A tile of `grid`. Any other gives zeros.
+
+        Returns:
+            uint8 of shape (side, side), with 1 for the first of `classes`, and so on. Glass, pen
+            and healthy tissue are 0.
+        """
         if tile not in self._packed:
             return np.zeros((self.side, self.side), np.uint8)
         if (packed := self._packed[tile]) is None:
@@ -53,7 +81,16 @@ class Segmentation(Truth):
         return np.frombuffer(zlib.decompress(packed), np.uint8).reshape(self.side, self.side)
 
     def regions(self, progress: Progress = no_progress) -> list[Region]:
-        """Return the predicted areas, joined across tiles, to within a pixel."""
+        """Predict every tile, and return the lesions' outlines, joined across tiles.
+
+        Args:
+            progress: Called with the name of a stage, the steps done and the steps in all. An
+                exception raised in it stops the work.
+
+        Returns:
+            A region for each connected area, in level-0 pixels, simplified by less than one of the
+            segmenter's pixels.
+        """
         pieces: dict[str, list[BaseGeometry]] = defaultdict(list)
         for done, tile in enumerate(self.grid):
             progress("Segmenting", done, len(self.grid))

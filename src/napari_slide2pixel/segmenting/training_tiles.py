@@ -21,6 +21,8 @@ Labels = NDArray[np.uint8]
 
 @dataclass(frozen=True)
 class TrainingTile:
+    """An annotated tile and its labels, kept in a file during training."""
+
     path: Path
     stains: Stains | None
 
@@ -40,9 +42,10 @@ class TrainingTile:
 
 
 def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence[str]) -> Labels:
-    """Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule.
+    """Return the annotated class of each pixel of a tile.
 
-    Where both fill the tile, the lesion shows.
+    Where areas overlap the smaller shows, as a mitosis does inside an outlined lobule. Where both
+    fill the tile, the lesion shows.
     """
     places = {comparable(name): place for place, name in enumerate(classes)}
     masks = [
@@ -60,5 +63,5 @@ def labels_in(annotations: Annotations, tile: Tile, side: int, classes: Sequence
 
 
 def as_trained(labels: Labels) -> NDArray[np.int64]:
-    """Unannotated pixels count as healthy."""
+    """Return labels as training uses them, with unannotated pixels as healthy."""
     return np.where(labels == UNANNOTATED, 0, labels).astype(np.int64)

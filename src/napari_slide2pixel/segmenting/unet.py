@@ -61,19 +61,46 @@ def dice_loss(predicted: torch.Tensor, labels: torch.Tensor) -> torch.Tensor:
 
 @dataclass(frozen=True, eq=False)
 class Segmenter:
+    """A trained U-Net that assigns a class to each pixel. `load_segmenter` loads one.
+
+    Attributes:
+        folder: Where it was loaded from.
+        card: Its classes, the input that it needs, and its test figures.
+        unet: The torch module.
+    """
+
     folder: Path
     card: SegmenterCard
     unet: nn.Module
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def labels(self, tile: Pixels) -> NDArray[np.uint8]:
-        """Return each pixel's place in the card's classes."""
+        """Normalise a tile's stains, and predict the class of each pixel.
+
+        Args:
+            tile: uint8 RGB of shape (height, width, 3), at the card's pixel size. Both sides are
+                multiples of 32.
+
+        Returns:
+            Indices into `card.classes`, of shape (height, width). 0 is healthy tissue.
+        """
         even = normalise_stains(tile, np.array(self.card.stains))
         with self._lock, using(device_of(self.unet)), torch.inference_mode():
             return probabilities(self.unet, even[None])[0].max(0).indices.byte().cpu().numpy()
 
 
 def load_segmenter(folder: StrPath) -> Segmenter:
+    """Load a trained segmenter.
+
+    Args:
+        folder: The folder that `train_segmenter` wrote.
+
+    Returns:
+        The segmenter, on the GPU if one is in use.
+
+    Raises:
+        Slide2PixelError: The folder holds no segmenter, or its files are damaged.
+    """
     folder = Path(folder).absolute()
     card = read_segmenter_card(folder)
     unet = empty_unet(card.backbone, len(card.classes))

@@ -10,6 +10,7 @@ from napari_slide2pixel.slides.scan import Scan
 
 
 def open_scan(path: Path) -> Scan:
+    """Open a file or folder with the backend that reads its format."""
     # Each backend's library is slow to import, and most users need one.
     if path.is_dir():
         if not is_zarr(path):
@@ -37,7 +38,7 @@ def open_scan(path: Path) -> Scan:
 
 
 def _is_only_dicom(path: Path) -> bool:
-    """A file can be both DICOM and TIFF."""
+    """Tell whether a file is DICOM and not also TIFF, as some are."""
     with path.open("rb") as file:
         return file.read(2) not in (b"II", b"MM") and is_dicom(path)
 

@@ -57,7 +57,7 @@ def _volume(file: BinaryIO) -> Volume | None:
 
 
 def _first_fragment(file: BinaryIO) -> bytes:
-    """The file must stand at its pixel data."""
+    """Return the first compressed fragment of a file that is positioned at its pixel data."""
     from pydicom import encaps
 
     file.seek(_PIXEL_DATA_HEADER, 1)

@@ -1,6 +1,7 @@
-"""An unfinished copy has the file's full length, but ends in zeros. Unpacked, those are black.
+"""Telling an unfinished copy, which has the file's full length but ends in zeros.
 
-A scanner's fill is black too. It lies around the picture, and never starts in the middle of a row.
+Decoded, those zeros are black. A scanner's fill is black too, but it lies around the picture, and
+never starts in the middle of a row.
 """
 
 import itertools
@@ -48,7 +49,7 @@ def ends_in_lost_pixels(level: TiffLevel) -> bool:
 
 
 def files_end_in_lost_pixels(files: Iterable[Path], levels: Sequence[StoredLevel]) -> bool:
-    """Serves the formats in which the order of the pixels is not known."""
+    """Tell whether files end in zeros, for formats in which the order of the pixels is unknown."""
     if not any(map(_ends_in_zeros, files)):
         return False
     return any(

@@ -10,7 +10,10 @@ _START, _CODING_STYLE, _END = b"\xff\x4f", b"\xff\x52", b"\xff\xd9"
 
 
 def decode_jpeg_2000(data: bytes, *, ycbcr: bool) -> Samples:
-    """`ycbcr` is what the TIFF tags say, as a bare stream does not state its colour space."""
+    """Decode a JPEG 2000 stream, turning YCbCr into RGB.
+
+    `ycbcr` is what the TIFF tags say, as a bare stream does not state its colour space.
+    """
     if _END not in data:
         raise ValueError("their end is lost")
     samples = np.atleast_3d(imagecodecs.jpeg2k_decode(data))

@@ -32,7 +32,10 @@ _level_ids = itertools.count()
 
 
 class Level(ABC):
-    """A backend says how to decode one block; any region is put together from blocks."""
+    """One resolution of a slide's pyramid, from which any rectangle can be read.
+
+    A backend's subclass decodes one block, and rectangles are put together from cached blocks.
+    """
 
     def __init__(self, width: int, height: int, block_width: int, block_height: int) -> None:
         self.width, self.height = width, height
@@ -158,7 +161,7 @@ class StoredLevel(Level):
 def linked(
     levels: Sequence[StoredLevel], dtype: DTypeLike, order: list[int] | None = None
 ) -> list[Level]:
-    """Tell each level of the next finer one, and give samples of over 8 bits one scale."""
+    """Link each level to the next finer one, and give samples of over 8 bits one scale."""
     white = WHITE if dtype == np.uint8 else levels[-1].measure_white()
     for finer, level in zip((None, *levels), levels, strict=False):
         level.white, level.finer, level.order = white, finer, order

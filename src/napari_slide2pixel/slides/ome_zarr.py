@@ -21,6 +21,8 @@ from napari_slide2pixel.slides.scan import Scan, label_fault, names_no_scan, sev
 
 
 class ZarrLevel(StoredLevel):
+    """One level of an OME-Zarr image, read chunk by chunk."""
+
     def __init__(self, path: Path, array: "zarr.Array[Any]", axes: list[str], alpha: bool) -> None:
         self._array, self._axes = array, axes
         self.sizes = dict(zip(axes, array.shape, strict=True))

@@ -15,6 +15,8 @@ from napari_slide2pixel.slides.scan import Scan
 
 
 class PictureLevel(StoredLevel):
+    """The single level of a PNG or JPEG file."""
+
     def __init__(self, path: Path, size: tuple[int, int]) -> None:
         super().__init__(path, size, size, 3)
         self._modified = path.stat().st_mtime_ns

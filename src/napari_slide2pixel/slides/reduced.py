@@ -13,6 +13,8 @@ _KEPT_PIXELS = 2**24
 
 
 class ReducedLevel(Level):
+    """A level that the file lacks, averaged from a finer one."""
+
     def __init__(self, finer: Level, factor: int) -> None:
         # Blocks follow the finer level's shape, so that a strip is decoded only once.
         block_width = max(BLOCK // 2, ceil_div(finer.block_width, factor))

@@ -24,6 +24,8 @@ class Stage:
 
 @dataclass(frozen=True)
 class Scan:
+    """What a backend returns for a slide file: its levels, its pixel size and other metadata."""
+
     format: str
     levels: list[Level]
     """Finest first. Label and macro images are never among them."""
@@ -55,7 +57,7 @@ def label_fault(name: str) -> str | None:
 
 
 def several_scans_fault(count: int) -> str | None:
-    """Scoring one of them would let a lesion on another pass unseen."""
+    """Return the fault of a file with several scans: scoring one could miss another's lesion."""
     if count <= 1:
         return None
     return f"holds {count} images, of which only one is shown. Save each as a file of its own"

@@ -23,17 +23,28 @@ if TYPE_CHECKING:
 
 
 class Slide:
-    """Pixels on demand. Safe to read from many threads; pickles as its path."""
+    """A whole-slide image whose pixels are read on demand. `open_slide` makes one.
+
+    It is safe to read from many threads. It is pickled as its path and settings.
+
+    Attributes:
+        path: The slide's file, or its folder for OME-Zarr.
+        format: The name of the file format.
+        width: The width in level-0 pixels.
+        height: The height in level-0 pixels.
+        mpp: The size of a level-0 pixel in µm, or None where the file gives no plausible value.
+        bounds: The part that was scanned, as a `Box`.
+        cropped: Whether the user's QuPath project crops this slide to its scanned part.
+        plane: The focal plane that is read, counted from 0.
+        unscorable: Why the slide can only be viewed, or None.
+    """
 
     def __init__(self, path: Path, scan: Scan, mpp: float | None, cropped: bool = True) -> None:
         self.path, self.format = path, scan.format
         self.cropped = cropped
-        """Whether the user's QuPath project crops this slide to its scanned part."""
         self.width, self.height = scan.levels[0].width, scan.levels[0].height
         self.mpp = mpp or pixel_size.if_believable(scan.mpp)
-        """Microns per level-0 pixel, or None where the file gives no plausible value."""
         self.bounds = scan.bounds or Box(0, 0, self.width, self.height)
-        """The part that was scanned."""
         self.stored_levels, self.stage, self.unscorable = scan.levels, scan.stage, scan.unscorable
         self.plane = scan.plane
         self._scan = scan
@@ -47,6 +58,7 @@ class Slide:
 
     @property
     def name(self) -> str:
+        """The file's name without its extension."""
         return slide_name(self.path)
 
     @property
@@ -56,24 +68,33 @@ class Slide:
 
     @cached_property
     def content_hash(self) -> str:
+        """A hash of the files that hold the pixels. The first use may read them all."""
         return digest(*map(file_digest, self._scan.files()))
 
     @cached_property
     def pyramid(self) -> list["da.Array"]:
-        """Lazy RGB arrays, finest first, down to one of at most 2048 px."""
+        """The resolution levels as dask arrays: uint8 RGB of shape (height, width, 3).
+
+        The finest comes first, and the last is at most 2048 px long.
+        """
         from napari_slide2pixel.slides.pyramid import lazy_arrays
 
         return lazy_arrays(self._levels)
 
     @cached_property
     def display_pyramid(self) -> list["da.Array"]:
-        """The pyramid for a screen: in sRGB, where the file has a colour profile."""
+        """The same levels for display: converted to sRGB, where the file has an ICC profile."""
         from napari_slide2pixel.slides.pyramid import lazy_arrays
 
         profile = self._scan.profile()
         return lazy_arrays(self._levels, profile) if profile else self.pyramid
 
     def require_fully_copied(self) -> None:
+        """Check that the file is not an unfinished copy.
+
+        Raises:
+            Slide2PixelError: Its pixel data end in zeros.
+        """
         if self._scan.is_half_copied():
             raise Slide2PixelError(
                 f"{self.path} is damaged: its pixels give way to zeros, as in a copy that was "
@@ -81,7 +102,12 @@ class Slide:
             )
 
     def require_mpp(self) -> float:
-        """Return the pixel size, after checking that the slide is one that can be scored."""
+        """Return the pixel size in µm, after checking that the slide can be scored.
+
+        Raises:
+            Slide2PixelError: The pixel size is unknown, or the image is one that can only be
+                viewed, such as fluorescence.
+        """
         if self.unscorable:
             raise Slide2PixelError(f"{self.path} cannot be scored: it {self.unscorable}.")
         if self.mpp is None:
@@ -94,21 +120,59 @@ class Slide:
         return self.mpp
 
     def read(self, x: int, y: int, width: int, height: int) -> Pixels:
-        """Return level-0 pixels. What lies outside the scan is white."""
+        """Read a rectangle at full resolution.
+
+        Args:
+            x: The left edge, in level-0 pixels.
+            y: The top edge, in level-0 pixels.
+            width: The number of columns.
+            height: The number of rows.
+
+        Returns:
+            uint8 RGB of shape (height, width, 3). What lies outside the scan is white.
+
+        Raises:
+            Slide2PixelError: The pixels cannot be decoded.
+        """
         return self._levels[0].read(int(x), int(y), int(width), int(height))
 
     def read_tile(self, tile: Tile, side: int) -> Pixels:
-        """Return a tile as a model sees it, `side` pixels wide."""
+        """Read a tile at a model's tile size, resampled with a Lanczos filter if need be.
+
+        Args:
+            tile: The square to read.
+            side: The side of the result, in pixels.
+
+        Returns:
+            uint8 RGB of shape (side, side, 3).
+        """
         if tile.size == side:
             return self.read(*tile.box)
         # A stored level may be a pixel off, so only one twice as fine as needed will do.
         return self._resample(tile.box, side, side, tile.size / side / 2, Image.Resampling.LANCZOS)
 
     def read_scaled(self, box: Box, width: int, height: int) -> Pixels:
-        """Return a box shrunk to a width and height, from the coarsest level that serves."""
+        """Read a rectangle at reduced size, from the coarsest level that is fine enough.
+
+        Args:
+            box: The rectangle, in level-0 pixels.
+            width: The number of columns in the result.
+            height: The number of rows in the result.
+
+        Returns:
+            uint8 RGB of shape (height, width, 3).
+        """
         return self._resample(box, width, height, box.width / width * 1.05, Image.Resampling.BOX)
 
     def thumbnail(self, longest_side: int) -> Pixels:
+        """Read the whole slide at reduced size.
+
+        Args:
+            longest_side: The most pixels along either side. A smaller slide is not enlarged.
+
+        Returns:
+            uint8 RGB of shape (height, width, 3).
+        """
         shrink = max(1.0, self.width / longest_side, self.height / longest_side)
         width, height = (max(1, round(side / shrink)) for side in (self.width, self.height))
         return self.read_scaled(Box(0, 0, self.width, self.height), width, height)
@@ -129,8 +193,18 @@ class Slide:
 def open_slide(path: StrPath, *, mpp: float | None = None, cropped: bool = True) -> Slide:
     """Open a slide without reading its pixels.
 
-    `mpp` overrides the file's pixel size. Pass `cropped=False` if your QuPath project does not
-    crop the slide to its scanned part: GeoJSON is then read and written from the scan's corner.
+    Args:
+        path: A slide file, or an OME-Zarr folder.
+        mpp: The pixel size in µm, in place of the file's own. A 20x scan has about 0.5.
+        cropped: Pass False if your QuPath project does not crop the slide to its scanned part.
+            GeoJSON is then read and written from the corner of the whole scan.
+
+    Returns:
+        The slide.
+
+    Raises:
+        Slide2PixelError: The file is missing, damaged or of a format that is not read, or `mpp` is
+            not a plausible pixel size.
     """
     path = Path(path).absolute()
     if path.name in ZARR_INDEX_FILES:  # all that a file dialog can choose of such a slide

@@ -62,7 +62,7 @@ def known_suffix(path: Path) -> str:
 
 
 def has_no_suffix(path: Path) -> bool:
-    """DICOM files are often named by a dotted number, whose end is no extension."""
+    """Tell whether a name has no extension. The end of a DICOM file's dotted number is none."""
     return not path.suffix or path.suffix[1:].isdigit()
 
 

@@ -91,7 +91,7 @@ def _format_name(tiff: tifffile.TiffFile) -> str:
 
 
 def _recover_description(page: tifffile.TiffPage) -> None:
-    """tifffile drops a description with a title in, say, GBK, and with it the file's format."""
+    """Restore a description that tifffile dropped, such as one in GBK, as it names the format."""
     if isinstance(text := page.tags.valueof("ImageDescription"), bytes):
         page.description = text.decode("latin-1").strip("\0 \r\n")
 

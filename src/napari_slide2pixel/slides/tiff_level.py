@@ -42,7 +42,7 @@ class _Plane:
 
 
 class TiffLevel(StoredLevel):
-    """Holds no file handle, so that it is safe in threads and after a fork."""
+    """One level of a TIFF file. It holds no file handle, so it is safe in threads and forks."""
 
     def __init__(self, path: Path, pages: Sequence[Page]) -> None:
         """Take one page, or one for each channel."""

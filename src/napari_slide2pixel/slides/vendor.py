@@ -40,11 +40,13 @@ _KEY_FILES = (".vms", ".vmu")
 
 @lru_cache(maxsize=4)  # each handle holds a tile cache
 def _handle(path: Path, modified: int, process: int) -> openslide.OpenSlide:
-    """A handle inherited through a fork can give wrong pixels, so each process has its own."""
+    """Return this process's own OpenSlide handle: one inherited by a fork can give wrong pixels."""
     return openslide.OpenSlide(path)
 
 
 class VendorLevel(StoredLevel):
+    """One level of a slide that OpenSlide reads."""
+
     def __init__(self, path: Path, size: tuple[int, int], index: int) -> None:
         super().__init__(path, size, (BLOCK, BLOCK), 4, alpha=True)
         self._index, self._modified = index, path.stat().st_mtime_ns

@@ -8,7 +8,7 @@ Floats = NDArray[np.float64]
 
 
 def ratio(above: ArrayLike, below: ArrayLike) -> Floats:
-    """Undefined, NaN, where `below` is 0."""
+    """Divide, giving NaN where `below` is 0."""
     return np.asarray(np.divide(above, np.where(below, below, np.nan)), float)
 
 

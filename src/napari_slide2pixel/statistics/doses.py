@@ -52,7 +52,10 @@ def _by_amount(doses: Collection[str]) -> dict[str, float] | None:
 
 
 def _number(text: str, beside: Collection[str]) -> float | None:
-    """1,000 is a thousand unless the other doses have decimal commas. 1.250 could be either."""
+    """Parse a dose's number, unless it is ambiguous, as 1.250 is.
+
+    1,000 is a thousand unless the other doses have decimal commas.
+    """
     for mark in ",.":
         grouped = _THOUSANDS.format(re.escape(mark))
         is_decimal = any(mark in other and not re.fullmatch(grouped, other) for other in beside)

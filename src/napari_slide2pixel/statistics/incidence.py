@@ -41,7 +41,7 @@ def incidence_table(review: Review) -> pd.DataFrame:
 
 
 def _severity(verdict: Verdict | None) -> tuple[int, int]:
-    """An animal is free of the lesion only if every slide of it was read so."""
+    """Rank a verdict, so that an animal is lesion-free only if all its slides were read so."""
     if verdict is None:
         return 1, 0
     grade = GRADES.index(verdict.grade) if verdict.grade in GRADES else -1

@@ -24,7 +24,7 @@ Unit = list[SlideRecord]
 
 @dataclass(frozen=True)
 class Cohort:
-    """The slides of one study, experiment, regimen, sex and time point, pooled with no others."""
+    """The slides whose doses are compared: one study, experiment, regimen, sex and time point."""
 
     study: str
     sex: str
@@ -49,7 +49,7 @@ class Cohort:
 
     @cached_property
     def groups(self) -> dict[str, list[Unit]]:
-        """The units under their dose, lowest first where the order is known."""
+        """The animals, or else the slides, by dose: lowest first, if the order is known."""
         units: dict[float | str, dict[object, Unit]] = defaultdict(lambda: defaultdict(list))
         for record in self.records:
             dose, animal = record.cell("dose"), comparable(record.cell("animal"))
@@ -79,7 +79,7 @@ class Cohort:
 
     @cached_property
     def obstacle(self) -> str | None:
-        """Why there is no test."""
+        """Why the trend cannot be tested, or None if it can."""
         animals = [
             comparable(unit[0].cell("animal"))
             for d, units in self.groups.items()
@@ -99,7 +99,7 @@ class Cohort:
 
     @cached_property
     def p_value(self) -> float | None:
-        """Of the one-sided Jonckheere-Terpstra test, which is Kendall's on dose and score."""
+        """The p-value of the one-sided Jonckheere-Terpstra test: Kendall's on dose and score."""
         from scipy import stats
 
         if self.obstacle:

@@ -1,4 +1,4 @@
-"""Tissue masks that were found before."""
+"""A cache of the tissue masks that have been found."""
 
 from contextlib import suppress
 

@@ -16,6 +16,8 @@ _SAMPLED_CELLS = 2**17
 
 
 class Hint(IntFlag):
+    """Flags for what the colour of one overview pixel suggests, such as stain or pen."""
+
     STAIN = 1
     PEN = 2
     """No mix of haematoxylin and eosin has this colour."""
@@ -49,7 +51,7 @@ def even_patches(overview: Pixels) -> tuple[NDArray[np.float32], NDArray[np.intp
 
 
 def is_nearly_grey(colours: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Pink is allowed less than other tints, as it is the colour of pale tissue."""
+    """Tell which colours are nearly grey. Pink is allowed least, as pale tissue is pink."""
     return np.asarray(np.ptp(colours, -1) < np.where(colours.argmin(axis=-1) == 1, 32, 60))
 
 
@@ -105,11 +107,14 @@ def _transmitted(cells: NDArray[np.uint8], glass: Colour) -> NDArray[np.float32]
 
 
 def _is_stained(light: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Haematoxylin and eosin both absorb green. Glass, shadows and black have no hue."""
+    """Tell which pixels absorb green, as both stains do. Glass, shadows and black have no hue."""
     return np.asarray(np.maximum(light[0], light[2]) - light[1] > _FAINTEST_STAIN)
 
 
 def _is_pen(light: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Blue and green pens absorb more red than green, unlike the stains. Black absorbs all."""
+    """Tell which pixels have a pen's colour.
+
+    Blue and green pens absorb more red than green, unlike the stains. Black absorbs all.
+    """
     red, green, _ = light
     return np.asarray((red < 0.7 * green**0.8) | (red < 0.13) | (light.max(axis=0) < 0.3))

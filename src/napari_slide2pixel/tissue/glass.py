@@ -1,4 +1,4 @@
-"""Glass is nearly grey. Where it is not, the tissue's colours are wrong too."""
+"""Checking that a slide's glass is nearly grey. Where it is not, the tissue's colours are wrong."""
 
 import numpy as np
 

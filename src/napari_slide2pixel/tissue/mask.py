@@ -26,21 +26,35 @@ _THINNEST_STROKE, _SMALLEST_MARK, _WIDEST_STROKE = 24, 70, 1000
 
 @dataclass(frozen=True, eq=False)
 class TissueMask:
+    """Where a slide has tissue and pen marks, on an overview of about 8 µm per pixel.
+
+    Attributes:
+        cells: Boolean (rows, columns): the tissue, with what lies under a pen stroke that crosses
+            it.
+        ink: Of the same shape: pen marks and black, on tissue or not.
+        step: Level-0 pixels along the side of one overview pixel. These start at the slide's
+            origin.
+        trimmed: Whether the user took away tissue that was found.
+    """
+
     cells: Mask
-    """Tissue, with what lies under a pen stroke that crosses it."""
     ink: Mask
-    """Pen marks and black, on tissue or not."""
     step: int
-    """Slide pixels along the side of one cell. Cells start at the slide's origin."""
     trimmed: bool = False
-    """Whether the user took away tissue that was found."""
 
     def corrected(self, cells: Mask, ink: Mask) -> "TissueMask":
+        """Return the mask as the user painted it, noting whether tissue was taken away.
+
+        Args:
+            cells: The new tissue, of the same shape as the old.
+            ink: The new pen marks, of that shape too.
+        """
         lost = self.cells & ~self.ink & ~(cells & ~ink)
         return replace(self, cells=cells, ink=ink, trimmed=self.trimmed or bool(lost.any()))
 
 
 def find_tissue(slide: Slide, *, progress: Progress = no_progress) -> TissueMask:
+    """Find a slide's tissue and pen marks, on an overview of it."""
     mpp = slide.require_mpp()
     step = max(
         round(CELL_MICRONS / mpp), math.ceil(math.sqrt(slide.width * slide.height / _MOST_CELLS))

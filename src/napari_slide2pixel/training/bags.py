@@ -15,7 +15,13 @@ Indices = NDArray[np.intp]
 
 @dataclass(frozen=True)
 class Bags:
-    """Each item gives a (tiles, features) array when asked, so it may live on disk."""
+    """The slides of a training set, each as a bag of tile features with the slide's label.
+
+    Attributes:
+        items: For each slide, something that converts to a (tiles, features) array. It may stay on
+            disk until then.
+        labels: For each slide, 1 with the lesion or 0 without.
+    """
 
     items: Sequence[ArrayLike]
     labels: NDArray[np.int64]

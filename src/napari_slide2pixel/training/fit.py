@@ -32,6 +32,8 @@ CLEARLY_LOWER_LOSS = 0.02
 
 @dataclass(frozen=True)
 class Fit:
+    """A trained head, with the slides that trained and validated it, and whether it learned."""
+
     head: nn.Sequential
     mlp: MlpFit | None
     """The training record, where the head is the paper's."""
@@ -52,9 +54,25 @@ def fit_head(
     head: HeadChoice = "auto",
     progress: Progress = no_progress,
 ) -> nn.Module:
-    """Train a module from features to two logits, on one (tiles, features) array per slide.
+    """Train a head from tile features and slide labels, by multiple-instance learning.
 
-    A fifth of the slides validate. Raises `Slide2PixelError` if nothing was learned.
+    A fifth of the slides are set aside for validation.
+
+    Args:
+        bags: For each slide, an array of shape (tiles, features).
+        labels: For each slide, 1 with the lesion or 0 without.
+        seed: Fixes the split and the training.
+        head: `mlp` for the paper's head, `linear` for the linear scorer, or `auto` to choose by the
+            validation loss.
+        progress: Called with the name of a stage, the steps done and the steps in all. An exception
+            raised in it stops the work.
+
+    Returns:
+        A torch module from (tiles, features) to (tiles, 2) logits, lesion-free first.
+
+    Raises:
+        Slide2PixelError: The bags or labels are malformed, a class has too few slides, or the head
+            did no better than chance.
     """
     labels = np.asarray(labels)
     if labels.shape != (len(bags),) or not np.isin(labels, (0, 1)).all():

@@ -24,6 +24,8 @@ UNUSUAL_TILES = 4
 
 @dataclass(frozen=True)
 class LinearScorer:
+    """A linear function from a tile's features to its logit, with what was found in fitting it."""
+
     centre: torch.Tensor
     weight: torch.Tensor
     bias: float

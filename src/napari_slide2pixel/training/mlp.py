@@ -24,6 +24,8 @@ SHORTLIST = 16
 
 @dataclass(frozen=True)
 class MlpFit:
+    """The paper's head after training, with its losses and the epoch that was kept."""
+
     head: nn.Sequential
     epoch: int
     training_losses: list[float]

@@ -8,7 +8,15 @@ METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
 
 
 class SlideFigures(BaseModel, frozen=True):
-    """Precision and recall are at a score of 0.5, and None where undefined."""
+    """How well slides were classified. Precision and recall are at the cut-off of 0.5.
+
+    Attributes:
+        auc: The ROC AUC of the slides' scores.
+        lesion_free_precision: The negative predictive value, or None where undefined.
+        lesion_free_recall: The specificity, or None.
+        lesion_precision: The positive predictive value, or None.
+        lesion_recall: The sensitivity, or None.
+    """
 
     auc: float
     lesion_free_precision: float | None
@@ -18,16 +26,34 @@ class SlideFigures(BaseModel, frozen=True):
 
 
 class OperatingPoint(BaseModel, frozen=True):
-    """The highest cut-off with a sensitivity of 95% on all validation slides, the folds' too."""
+    """The highest cut-off with a sensitivity of 95% on all validation slides, the folds' too.
+
+    Attributes:
+        threshold: The cut-off, as a score from 0 to 1.
+        lesion_slides: The number of validation slides with the lesion.
+        sensitivity: The share of those that reach the cut-off.
+        specificity: The share of the lesion-free ones that stay below it.
+    """
 
     threshold: float
-    """The cut-off, under the name that metrics.json gives it."""
     lesion_slides: int
     sensitivity: float
     specificity: float
 
 
 class FitRecord(BaseModel, frozen=True):
+    """How the training of one head went.
+
+    Attributes:
+        head: The kind of head that was kept.
+        learned: Whether its validation loss beat that of giving every slide the same score.
+        epoch: The epoch that was kept, or None for the linear scorer.
+        training_losses: Each epoch's cross-entropy on the training slides.
+        validation_losses: Each epoch's cross-entropy on the validation slides.
+        training_studies: The studies that it was trained on.
+        validation_studies: The studies that chose its epoch.
+    """
+
     head: Literal["mlp", "linear"]
     learned: bool
     epoch: int | None
@@ -38,21 +64,41 @@ class FitRecord(BaseModel, frozen=True):
 
 
 class FoldRecord(FitRecord, SlideFigures, frozen=True):
+    """One fold of cross-validation: a `FitRecord`, with the `SlideFigures` of its test slides.
+
+    Attributes:
+        test_studies: The studies that it was tested on.
+    """
+
     test_studies: list[str]
 
 
 class TrainingMetrics(BaseModel, frozen=True):
+    """What cross-validation measured. `train_model` returns it and saves it as `metrics.json`.
+
+    Attributes:
+        format_version: The version of the file's format.
+        auc_mean: The mean of the folds' ROC AUC on their test slides.
+        auc_std: The standard deviation of the same.
+        pooled: The figures over all folds' test slides together.
+        auc_within_studies: The ROC AUC inside each study that has both classes. A model that had
+            learned only to tell studies apart would get 0.5 here.
+        operating_point: The cut-off for a sensitivity of 95%.
+        split_by: What was kept together when the slides were split into folds.
+        notes: What the user should know of the data and the split.
+        left_out: A message for each labelled slide that could not be used.
+        folds: Each fold's training and figures.
+        final: The training of the model that was saved.
+    """
+
     format_version: Literal[1] = 1
     auc_mean: float
     auc_std: float
     pooled: SlideFigures
-    """Over all folds' test slides together."""
     auc_within_studies: dict[str, float] = {}
-    """A model that had learned only to tell studies apart would get 0.5 here."""
     operating_point: OperatingPoint | None = None
     split_by: str
     notes: list[str]
     left_out: list[str]
-    """A message for each labelled slide that could not be used."""
     folds: list[FoldRecord]
     final: FitRecord

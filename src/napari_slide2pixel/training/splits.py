@@ -18,6 +18,8 @@ FEWEST_PARTS = 3
 
 @dataclass(frozen=True)
 class Fold:
+    """The indices of one fold's training, validation and test slides."""
+
     training: Indices
     validation: Indices
     test: Indices
@@ -25,6 +27,8 @@ class Fold:
 
 @dataclass(frozen=True)
 class Split:
+    """The slides divided into parts, from which the folds are made."""
+
     by: Literal["study", "animal", "slide"]
     parts: list[Indices]
     notes: list[str]

@@ -40,9 +40,9 @@ def best_device() -> torch.device:
 
 @contextmanager
 def using(device: torch.device) -> Iterator[None]:
-    """Have a GPU to oneself, in full precision. On the processor it does nothing.
+    """Hold a GPU for this thread alone, set to full precision. On the CPU it does nothing.
 
-    All that touches the device belongs inside, copying to it and from it too.
+    All that touches the device belongs inside the block, copying to it and from it too.
     """
     with ExitStack() as held:
         if device.type != "cpu":

@@ -1,4 +1,4 @@
-"""What turns tiles into features."""
+"""The interface of the runtimes that turn tiles into features."""
 
 import ctypes
 import gc
@@ -19,7 +19,12 @@ Features = NDArray[np.float32]
 
 
 class Engine(Protocol):
-    """Is called from `workers` threads at once, each of which reads its own batch first."""
+    """A runtime that turns batches of tiles into features, such as ONNX Runtime or torch.
+
+    Attributes:
+        batch_size: How many tiles to pass in one call.
+        workers: How many threads should call it at once. Each reads its own batch first.
+    """
 
     batch_size: int
     workers: int
@@ -28,12 +33,12 @@ class Engine(Protocol):
 
 
 def give_memory_back() -> None:
-    """After one large step and before another. glibc keeps what threads have freed."""
+    """Return freed memory to the system between large steps. glibc would otherwise keep it."""
     gc.collect()
     if platform.libc_ver()[0] == "glibc":
         ctypes.CDLL(None).malloc_trim(0)
 
 
 def available_cores() -> int:
-    """A container or a cluster job may use far fewer than the machine has."""
+    """Return how many cores this process may use, heeding a container's or cluster job's limit."""
     return min(int(joblib.cpu_count()), _MOST_WORKERS)

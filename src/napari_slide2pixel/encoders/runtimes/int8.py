@@ -38,7 +38,7 @@ def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration | None:
 
 
 def quantised(graph: Path, calibration: Calibration) -> bytes:
-    """Raise KeyError if the calibration is of another graph."""
+    """Return the graph in int8. Raises KeyError if the calibration is of another graph."""
     from onnxruntime.quantization import CalibrationMethod, QDQQuantizer, QuantType, TensorsData
 
     model = onnx.load(graph)
@@ -66,7 +66,10 @@ def quantised(graph: Path, calibration: Calibration) -> bytes:
 
 
 def _is_plain(node: onnx.NodeProto) -> bool:
-    """Other activations, and depthwise convolutions, are no faster in 8 bits and far less exact."""
+    """Tell whether a node of the graph is one that suits int8.
+
+    Other activations, and depthwise convolutions, are no faster in 8 bits and far less exact.
+    """
     is_grouped = any(each.name == "group" and each.i > 1 for each in node.attribute)
     return node.op_type in _QUANTISED + _AT_THE_ENDS and not is_grouped
 

@@ -45,6 +45,8 @@ def has_fast_int8() -> bool:
 
 
 class OnnxEngine:
+    """An `Engine` that runs an ONNX graph on the CPU, with one tile on each core."""
+
     batch_size = 1
 
     def __init__(self, graph: Path | bytes) -> None:

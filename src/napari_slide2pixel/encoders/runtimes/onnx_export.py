@@ -19,7 +19,7 @@ class _FromPixels(nn.Module):
 
 
 def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
-    """Raise ValueError unless the graph gives torch's own features.
+    """Export a network to ONNX. Raises ValueError unless the graph gives torch's own features.
 
     No other thread may use the network: exporting swaps its weights for a while.
     """

@@ -15,6 +15,8 @@ Normalise = Callable[[torch.Tensor], torch.Tensor]
 
 
 class TorchEngine:
+    """An `Engine` that runs the network in torch, on a GPU or the CPU."""
+
     def __init__(
         self,
         fused: nn.Module,
