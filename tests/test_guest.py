@@ -10,7 +10,7 @@ napari.Viewer().screenshot(flash=False)
 slide, model = s2p.open_slide(sys.argv[1]), s2p.load_model(sys.argv[2])
 (tile,) = s2p.score_slide(slide, model).top(1)
 s2p.explain_tile(slide, model, tile.x, tile.y)
-print(sys.modules.get("triton", "absent") is not None, gc.isenabled())
+print(tile.x, gc.isenabled())
 """
 
 
@@ -20,7 +20,15 @@ def printed(script, *arguments, **variables):
 
 
 def test_a_first_run_works_after_the_viewer_has_drawn(slide_path, model_folder, empty_cache):
-    assert printed(WHOLE_PATH, slide_path, model_folder) == ["True", "True"]
+    assert printed(WHOLE_PATH, slide_path, model_folder) == ["384", "True"]
+
+
+def test_with_no_viewer_triton_is_left_alone():
+    script = (
+        "import sys; from napari_slide2pixel.encoders.backbones import keep_triton_out\n"
+        "keep_triton_out(); print(sys.modules.get('triton', 'absent'))"
+    )
+    assert printed(script) != ["None"]
 
 
 def test_telemetry_is_off_unless_the_user_has_switched_it_on(monkeypatch):

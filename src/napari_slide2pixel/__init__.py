@@ -8,7 +8,7 @@ import os
 import lazy_loader
 
 # Off unless the user has set them. This comes first: onnxruntime reads its switch on import.
-os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+for _switch in ("HF_HUB_DISABLE_TELEMETRY", "ORT_DISABLE_TELEMETRY"):
+    os.environ[_switch] = os.environ.get(_switch) or "1"
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,10 +1,13 @@
+import re
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
+import napari_slide2pixel as s2p
 from tests import making
 
 
@@ -67,3 +70,11 @@ def test_a_mistake_gets_one_message(run, tmp_path, monkeypatch, command, message
     assert message in printed
     assert len(printed.splitlines()) == 1
     assert not (tmp_path / "out").exists()
+
+
+def test_the_command_line_adds_its_own_remedy_to_the_librarys_message(run, tmp_path):
+    (tmp_path / "m.csv").write_text("slide,label\na.tif,sick\nb.tif,well\n")
+    assert "--positive LABEL" in run("train", tmp_path / "m.csv", "-o", tmp_path / "model")[1]
+    library = Path(s2p.__file__).parent
+    sources = [file for file in library.rglob("*.py") if "cli" not in file.parts[-2:]]
+    assert [file for file in sources if re.search(r'[" ]--[a-z]', file.read_text("utf-8"))] == []

@@ -42,7 +42,7 @@ def _nothing_chosen(monkeypatch):
 def test_a_card_that_is_reported_but_fails_gives_way_to_the_processor(monkeypatch, slide):
     with monkeypatch.context() as patch:
         patch.setattr(torch.cuda, "is_available", lambda: True)
-        with pytest.warns(UserWarning, match=r"card \(cuda\) does not work here, so the processor"):
+        with pytest.warns(UserWarning, match=r"GPU \(cuda\) does not work here, so the processor"):
             model = wrapped()
     assert model.encoder.device == CPU
     assert 0 < s2p.explain_tile(slide, model, 0, 0).score < 1

@@ -1,6 +1,3 @@
-import os
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from copy import deepcopy
@@ -50,13 +47,3 @@ def test_a_graph_built_twice_at_once_or_damaged_still_comes_back_whole(empty_cac
     assert cached_graph("key", None).read_bytes() == b"graph"
     path.write_bytes(b"grape")
     assert cached_graph("key", lambda: b"graph").read_bytes() == b"graph"
-
-
-def test_telemetry_is_off_before_any_library_loads():
-    names = ["ORT_DISABLE_TELEMETRY", "HF_HUB_DISABLE_TELEMETRY"]
-    script = f"import os, napari_slide2pixel; print(*map(os.environ.get, {names}))"
-    environment = os.environ | dict.fromkeys(names, "0")
-    assert (
-        subprocess.check_output([sys.executable, "-c", script], env=environment).split()
-        == [b"1"] * 2
-    )

@@ -108,7 +108,7 @@ def test_a_class_of_another_name_and_another_slides_file_are_remarked_on(run, mo
     listed, out = tmp_path / "m.csv", tmp_path / "out"
     listed.write_text("slide,annotations\n12345.tif,12346.geojson")
     making.write_geojson(tmp_path / "12346.geojson", (shapely.box(0, 0, 50, 50), "Fold"))
-    with pytest.raises(s2p.Slide2PixelError, match=r"--class.*Fold"):
+    with pytest.raises(s2p.Slide2PixelError, match=r"Say which marks.*Fold"):
         s2p.evaluate(listed, model, out)
 
     making.write_geojson(tmp_path / "12346.geojson", (shapely.box(0, 0, 50, 50), "Focus"))
@@ -142,5 +142,5 @@ def test_a_segmenter_stands_in_on_a_sample_of_all_tiles(listed, model, segmenter
 
 
 def test_with_only_trained_slides_the_message_says_what_to_do(manifest, model, tmp_path):
-    with pytest.raises(s2p.Slide2PixelError, match=r"40 slides.*--hold-out"):
+    with pytest.raises(s2p.Slide2PixelError, match=r"40 slides.*were trained on"):
         s2p.evaluate(manifest, model, tmp_path)

@@ -64,7 +64,7 @@ def test_all_missing_and_doubled_slides_are_listed_together(table, tmp_path):
 
 def test_a_model_is_replaced_only_when_asked_and_other_files_never(table, tmp_path):
     train(table, tmp_path)
-    with pytest.raises(s2p.Slide2PixelError, match="--overwrite"):
+    with pytest.raises(s2p.Slide2PixelError, match="holds a model"):
         train(table, tmp_path)
     train(table, tmp_path, overwrite=True, lesion="fat")
     assert s2p.load_model(tmp_path / "model").card.lesion == "fat"

@@ -76,7 +76,7 @@ def test_a_placeholder_is_no_pixel_size(tmp_path, stated, mpp):
 
 def test_a_stated_size_finer_than_any_microscope_is_asked_for(tmp_path):
     path = making.write_slide(tmp_path / "slide.tif", PIXELS, 0.05)
-    with pytest.raises(s2p.Slide2PixelError, match=r"it says 0\.05 µm.*--mpp"):
+    with pytest.raises(s2p.Slide2PixelError, match=r"it says 0\.05 µm.*mpp column"):
         s2p.open_slide(path).require_mpp()
     assert s2p.open_slide(path, mpp=0.05).require_mpp() == 0.05  # as stored results open it
     assert s2p.open_slide(making.write_slide(path, PIXELS, 0.08)).mpp == pytest.approx(0.08)

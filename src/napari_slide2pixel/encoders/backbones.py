@@ -1,9 +1,8 @@
 """A pretrained network as a frozen torch module, from its architecture's name and its weights."""
 
 import ctypes
-import importlib
 import sys
-import threading
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -15,12 +14,10 @@ from napari_slide2pixel.encoders.card import IMAGENET_DEVIATION, IMAGENET_MEAN, 
 from napari_slide2pixel.encoders.runtimes.device import memory_format
 from napari_slide2pixel.errors import Slide2PixelError
 
-_importing = threading.Lock()
-
 
 def empty_network(architecture: str, classes: int = 0) -> nn.Module:
     """Build an architecture with untrained weights. With no classes it outputs pooled features."""
-    import_torchvision()
+    keep_triton_out()
     network: nn.Module
     if architecture == "resnet50" and not classes:
         import torchvision
@@ -68,18 +65,12 @@ def normalised(
     return batch if memory_format(tiles.device) == torch.channels_last else batch.contiguous()
 
 
-def import_torchvision() -> None:
-    """Import torchvision, and with it torch's compiler, in a way that a viewer survives.
+def keep_triton_out() -> None:
+    """Make triton look uninstalled, but only in a process that importing it would kill.
 
-    They import triton if it is installed, whose LLVM kills a process that has loaded Mesa's. Only
-    in such a process, and only during this import, is triton hidden.
+    triton brings its own LLVM, which crashes beside the one that Mesa loads for a Linux viewer.
+    torch imports it by itself at several later points, so hiding it for one import is not enough.
     """
     has_llvm = sys.platform == "linux" and hasattr(ctypes.CDLL(None), "LLVMContextCreate")
-    with _importing:
-        if hide := has_llvm and not {"triton", "torchvision"} & sys.modules.keys():
-            sys.modules["triton"] = None  # type: ignore[assignment]
-        try:
-            importlib.import_module("torchvision")
-        finally:
-            if hide:
-                del sys.modules["triton"]
+    if has_llvm and "triton" not in sys.modules and find_spec("triton"):
+        sys.modules["triton"] = None  # type: ignore[assignment]

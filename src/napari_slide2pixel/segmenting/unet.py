@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from safetensors.torch import load_file
 from torch import nn
 
-from napari_slide2pixel.encoders.backbones import import_torchvision, normalised
+from napari_slide2pixel.encoders.backbones import keep_triton_out, normalised
 from napari_slide2pixel.encoders.runtimes.device import best_device, memory_format, using
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.files.storage import StrPath, intact
@@ -26,7 +26,7 @@ from napari_slide2pixel.segmenting.macenko import normalise_stains
 
 
 def empty_unet(backbone: Backbone, classes: int) -> nn.Module:
-    import_torchvision()
+    keep_triton_out()
     import segmentation_models_pytorch as smp
 
     unet = smp.Unet(backbone, encoder_weights=None, classes=classes)

@@ -21,9 +21,9 @@ def fused_copy(network: nn.Module, side: int, device: torch.device) -> nn.Module
             if type(layer) is not nn.Conv2d or type(norm) is not nn.BatchNorm2d:
                 continue
             if norm.running_mean is not None and layer.out_channels == norm.num_features:
-                fused = nn.utils.fuse_conv_bn_eval(layer, norm)
-                fused.register_buffer(SHIFT, norm(torch.zeros(1, norm.num_features, 1, 1)).detach())
-                setattr(parent, name, fused)
+                both = nn.utils.fuse_conv_bn_eval(layer, norm)
+                both.register_buffer(SHIFT, norm(torch.zeros(1, norm.num_features, 1, 1)).detach())
+                setattr(parent, name, both)
                 setattr(parent, next_name, nn.Identity())
     with torch.no_grad():
         expected = network(batch := probe_batch(side))
