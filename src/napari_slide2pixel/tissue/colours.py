@@ -1,30 +1,17 @@
-"""What the colours of a slide's overview say: glass, stain or pen."""
-
-from enum import IntFlag
+"""What the colours of a slide's overview say: glass or stain, and how dense."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.geometry import Mask, Pixels
 
 Colour = NDArray[np.float32]
-Hints = NDArray[np.uint8]
+Densities = NDArray[np.float32]
+"""Optical densities (natural logarithms) against the glass. Red, green and blue come first."""
 
 _FAINTEST_STAIN = 0.035
 _SAMPLED_CELLS = 2**17
-
-
-class Hint(IntFlag):
-    """Flags for what the colour of one overview pixel suggests, such as stain or pen."""
-
-    STAIN = 1
-    PEN = 2
-    """No mix of haematoxylin and eosin has this colour."""
-    MAYBE_PEN = 4
-    """Far bluer or darker than this slide's tissue, but a colour that tissue can have."""
-    FADED_PEN = 8
-    """Dark grey or light blue: pen, unless it has the texture of tissue."""
 
 
 def is_dark_field(overview: Pixels) -> bool:
@@ -70,30 +57,32 @@ def glass_colour(overview: Pixels) -> Colour:
     return np.asarray(np.median(glass, axis=0), np.float32)
 
 
-def colour_hints(overview: Pixels) -> Hints:
-    """Return each cell's `Hint` flags."""
-    glass = glass_colour(overview)
-    light = _transmitted(sampled_cells(overview), glass)
-    stained = light[:, _is_stained(light) & ~_is_pen(light)]
-    usual_red, usual_brightest = (
-        np.median([stained[0], stained.max(axis=0)], axis=1) if stained.size else (1.0, 1.0)
-    )
-    hints = np.zeros(overview.shape[:2], np.uint8)
+def stained_cells(overview: Pixels, glass: Colour) -> Mask:
+    """Tell which pixels have the hue of stain."""
+    stained = np.zeros(overview.shape[:2], bool)
     clear_red, clear_green, _ = (glass * (1 - _FAINTEST_STAIN)).astype(np.uint8)
     for top in range(0, len(overview), 128):
         band = overview[top : top + 128]
         absorbs = (band[..., 1] <= clear_green) | (band[..., 0] <= clear_red)
-        light = _transmitted(band[absorbs], glass)
-        red, green, brightest = light[0], light[1], light.max(axis=0)
-        bluer = (red < 0.7 * usual_red) & (red < green**0.65)
-        grey = (brightest < 0.6) & (brightest - light.min(axis=0) < 0.05)
-        hints[top : top + 128][absorbs] = (
-            _is_stained(light) * np.uint8(Hint.STAIN)
-            | _is_pen(light) * np.uint8(Hint.PEN)
-            | (bluer | (brightest < 0.6 * usual_brightest)) * np.uint8(Hint.MAYBE_PEN)
-            | (grey | ((red < 0.88 * green) & (green < 0.9))) * np.uint8(Hint.FADED_PEN)
-        )
-    return hints
+        stained[top : top + 128][absorbs] = _is_stained(_transmitted(band[absorbs], glass))
+    return stained
+
+
+def densities(pixels: Pixels, glass: Colour) -> Densities:
+    """Return the pixels' densities, with the channel as the first axis."""
+    tables = -np.log(np.clip(np.arange(256, dtype=np.float32) / glass[:, None], 0.02, 1))
+    return np.stack([table.take(pixels[..., channel]) for channel, table in enumerate(tables)])
+
+
+def usual_density(overview: Pixels, glass: Colour) -> Densities:
+    """Return the median density of what has the hue of H&E; zero if nothing has."""
+    cells = sampled_cells(overview)
+    density = densities(cells[_is_stained(_transmitted(cells, glass))], glass)
+    red, green, blue = density
+    tissue = density[:, (red < green) & (blue < green) & (blue < red + 0.7)]
+    if not tissue.size:
+        return np.zeros(3, np.float32)
+    return np.asarray(np.median(tissue, axis=1), np.float32)
 
 
 def sampled_cells(overview: Pixels) -> NDArray[np.uint8]:
@@ -109,12 +98,3 @@ def _transmitted(cells: NDArray[np.uint8], glass: Colour) -> NDArray[np.float32]
 def _is_stained(light: NDArray[np.float32]) -> NDArray[np.bool_]:
     """Tell which pixels absorb green, as both stains do. Glass, shadows and black have no hue."""
     return np.asarray(np.maximum(light[0], light[2]) - light[1] > _FAINTEST_STAIN)
-
-
-def _is_pen(light: NDArray[np.float32]) -> NDArray[np.bool_]:
-    """Tell which pixels have a pen's colour.
-
-    Blue and green pens absorb more red than green, unlike the stains. Black absorbs all.
-    """
-    red, green, _ = light
-    return np.asarray((red < 0.7 * green**0.8) | (red < 0.13) | (light.max(axis=0) < 0.3))

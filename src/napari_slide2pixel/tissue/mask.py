@@ -4,24 +4,24 @@ import math
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy import ndimage
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Box, Mask, Pixels, ceil_div
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.colours import Hint, Hints, colour_hints, is_dark_field
+from napari_slide2pixel.tissue.colours import glass_colour, is_dark_field, stained_cells
 from napari_slide2pixel.tissue.glass import require_neutral_glass
-from napari_slide2pixel.tissue.morphology import closed, connected_to, grown, opened, small_parts
+from napari_slide2pixel.tissue.morphology import closed, grown, opened, small_parts
+from napari_slide2pixel.tissue.pen import find_pen
 
-RULE = "stain-region-1"
+RULE = "stain-region-2"
 """Names this way of finding tissue, in models and in cache keys."""
 
 CELL_MICRONS = 8.0
 _MOST_CELLS = 2**26
 # All in microns. An area is given as the side of its square.
 _WIDEST_GAP, _LARGEST_LUMEN, _THINNEST_TISSUE = 72, 200, 40
-_THINNEST_STROKE, _SMALLEST_MARK, _WIDEST_STROKE = 24, 70, 1000
+_WIDEST_STROKE = 1000
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,9 +29,8 @@ class TissueMask:
     """Where a slide has tissue and pen marks, on an overview of about 8 µm per pixel.
 
     Attributes:
-        cells: Boolean (rows, columns): the tissue, with what lies under a pen stroke that crosses
-            it.
-        ink: Of the same shape: pen marks and black, on tissue or not.
+        cells: Boolean (rows, columns): the tissue, with what lies under pen.
+        ink: Of the same shape: pen marks with their rims, and black, on tissue or not.
         step: Level-0 pixels along the side of one overview pixel. These start at the slide's
             origin.
         trimmed: Whether the user took away tissue that was found.
@@ -67,10 +66,12 @@ def find_tissue(slide: Slide, *, progress: Progress = no_progress) -> TissueMask
             "Scoring needs a brightfield H&E scan."
         )
     require_neutral_glass(slide, overview, step)
-    hints = colour_hints(overview)
-    cells, ink = np.zeros((2, *hints.shape), bool)
-    window = _around(hints, round(_WIDEST_STROKE / (step * mpp)))
-    cells[window], ink[window] = _tissue_and_ink(hints[window], overview[window], step * mpp)
+    glass = glass_colour(overview)
+    ink, seen_through = find_pen(slide, overview, step, glass)
+    cells = stained_cells(overview, glass)
+    del overview
+    window = _around(cells | ink, round(_WIDEST_STROKE / (step * mpp)))
+    cells[window] = _region(cells[window], ink[window], seen_through[window], step * mpp)
     return TissueMask(cells, ink, step)
 
 
@@ -90,41 +91,23 @@ def _read_overview(slide: Slide, step: int, progress: Progress) -> Pixels:
     return overview
 
 
-def _around(hints: Hints, margin: int) -> tuple[slice, slice]:
+def _around(marked: Mask, margin: int) -> tuple[slice, slice]:
     """Return the part of the slide that is not bare glass. Most of a scan often is."""
     rows, columns = (
         slice(max(0, found[0] - margin), found[-1] + 1 + margin) if found.size else slice(1)
-        for found in (np.flatnonzero(hints.any(axis=axis)) for axis in (1, 0))
+        for found in (np.flatnonzero(marked.any(axis=axis)) for axis in (1, 0))
     )
     return rows, columns
 
 
-def _tissue_and_ink(hints: Hints, overview: Pixels, microns: float) -> tuple[Mask, Mask]:
-    ink = _ink(hints, overview, microns)
-    stained = _has(hints, Hint.STAIN)
-    if ink.any():
-        stained &= ~grown(ink, 3)  # a stroke's blurred rim can have the colour of stain
-    region = closed(stained, _WIDEST_GAP / microns)
+def _region(stained: Mask, ink: Mask, seen_through: Mask, microns: float) -> Mask:
+    """Join stained pixels into a region, and add the tissue that pen hides."""
+    near_ink = grown(ink, 3) if ink.any() else ink  # the faintest rim can have a stain's colour
+    region = closed(stained & ~near_ink | seen_through, _WIDEST_GAP / microns)
     holes = small_parts(~region, (_LARGEST_LUMEN / microns) ** 2, enclosed=True)
     region = opened(region | holes, _THINNEST_TISSUE / microns)  # a coverslip's edge is thinner
     if ink.any():
-        region |= ink & closed(region, _WIDEST_STROKE / microns)
-    return region, ink
-
-
-def _ink(hints: Hints, overview: Pixels, microns: float) -> Mask:
-    """Start from marks that can only be pen, and follow them a short way over tissue."""
-    sure, faded = _has(hints, Hint.PEN), _has(hints, Hint.FADED_PEN)
-    if faded.any():
-        green = overview[..., 1]
-        sure |= faded & (ndimage.maximum_filter(green, 3) - ndimage.minimum_filter(green, 3) <= 8)
-    marks = opened(sure, _THINNEST_STROKE / microns)
-    if not marks.any():
-        return marks
-    marks &= ~small_parts(marks, (_SMALLEST_MARK / microns) ** 2)
-    likely = opened(sure | _has(hints, Hint.MAYBE_PEN), _THINNEST_STROKE / microns)
-    return connected_to(marks, likely & grown(marks, _WIDEST_STROKE / microns))
-
-
-def _has(hints: Hints, hint: Hint) -> Mask:
-    return np.asarray(hints & np.uint8(hint), bool)
+        crossed = closed(region, _WIDEST_STROKE / microns)
+        region |= near_ink & (crossed | small_parts(~region, math.inf, enclosed=True))
+        region |= near_ink & stained & grown(region, 3)
+    return region

@@ -35,12 +35,5 @@ def small_parts(mask: Mask, most_cells: float, *, enclosed: bool = False) -> Mas
     return np.asarray(small[parts])
 
 
-def connected_to(seeds: Mask, mask: Mask) -> Mask:
-    parts, count = ndimage.label(mask | seeds)
-    seeded = np.zeros(count + 1, bool)
-    seeded[parts[seeds]] = True
-    return np.asarray(seeded[parts])
-
-
 def _odd(side: float) -> int:
     return 2 * int(side / 2) + 1
