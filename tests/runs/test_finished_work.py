@@ -229,7 +229,7 @@ def test_training_counts_a_copied_scan_once(manifest, model, tmp_path):
 
 
 def test_trainings_disk_check_counts_the_features(manifest, model, tmp_path, monkeypatch):
-    monkeypatch.setattr(estimate, "_measure", lambda *_: (1e6, 1.0))
+    monkeypatch.setattr(estimate, "_measure", lambda *_: (1e6, 1.0, 9.5e9))
     monkeypatch.setattr(shutil, "disk_usage", lambda path: SimpleNamespace(free=10**9))
     with pytest.raises(RunError, match=r"needs about 9\.6 GB"):
         s2p.train_model(manifest, tmp_path / "model", tile_size=making.TILE)

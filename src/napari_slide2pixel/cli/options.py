@@ -42,6 +42,7 @@ REMEDIES = {
     "cache": "--cache FOLDER moves the cache.",
     "class_name": "Use --class NAME, or in evaluate --model-class NAME.",
     "classes": "Use --class NAME.",
+    "head": "The option for that is --head mlp.",
     "include_trained": "Train with --hold-out, or pass --include-trained for figures that flatter.",
     "lesion_class": "Use --class NAME.",
     "mpp": "--mpp gives the pixel size of all slides that the manifest has none for.",

@@ -26,9 +26,12 @@ def train(
         str | None, typer.Option(help="The label that means the lesion, if not 1, yes or true.")
     ] = None,
     head: Annotated[
-        Literal["auto", "mlp", "linear"],
-        typer.Option(help="auto: the paper's head, unless validation clearly prefers linear."),
-    ] = "auto",
+        Literal["cells", "mlp", "linear", "auto"],
+        typer.Option(
+            help="cells outlines the lesion. The others score whole tiles: mlp is the paper's "
+            "model, and auto is that unless validation clearly prefers linear."
+        ),
+    ] = "cells",
     seed: Seed = 0,
     encoder: Annotated[
         str, typer.Option(help="A timm CNN's hub name or folder, or a file of ResNet50 weights.")

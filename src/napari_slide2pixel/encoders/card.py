@@ -26,9 +26,12 @@ class EncoderCard(BaseModel, frozen=True):
     resize: Literal["lanczos", "bilinear"] = "lanczos"
     features: int | None = 2048
     layers: tuple[str, ...] | None = None
-    """Those to explain, where the user named them."""
+    """Those to explain, where they are not the usual ones."""
+    cut_before: str | None = None
+    """For a cell model, the first layer that is not run. Each cell then has `features` values."""
 
     @property
     def key(self) -> str:
         """A hash of all the settings that the features depend on, for use in cache keys."""
-        return digest(self.architecture, self.sha256, self.mean, self.deviation, self.resize)
+        preparation = (self.mean, self.deviation, self.resize)
+        return digest(self.architecture, self.sha256, *preparation, self.cut_before)

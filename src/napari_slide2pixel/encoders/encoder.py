@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import TypeVar
 
@@ -13,6 +13,7 @@ from torch import nn
 
 from napari_slide2pixel.encoders.backbones import load_network, normalised
 from napari_slide2pixel.encoders.card import Calibration, EncoderCard
+from napari_slide2pixel.encoders.cells import KEPT_PART, CellNetwork
 from napari_slide2pixel.encoders.layers import Anatomy, anatomy_of
 from napari_slide2pixel.encoders.runtimes import int8
 from napari_slide2pixel.encoders.runtimes.device import best_device
@@ -33,7 +34,7 @@ Made = TypeVar("Made")
 
 
 class Encoder:
-    """The frozen, pretrained CNN that turns a tile into a vector of features.
+    """The frozen, pretrained CNN that turns a tile, or each of its cells, into features.
 
     It reads tiles at the network's size, knows which layers to explain, and makes the engines that
     run it. The network is loaded on first use, so scoring from cached features needs none.
@@ -65,7 +66,10 @@ class Encoder:
 
     @cached_property
     def anatomy(self) -> Anatomy:
-        return anatomy_of(self.network, self.side, self.card.layers)
+        named = self.card.layers
+        if named and self.card.cut_before:
+            named = tuple(f"{KEPT_PART}.{name}" for name in named)
+        return anatomy_of(self.network, self.side, named)
 
     @property
     def features(self) -> int:
@@ -153,7 +157,10 @@ def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
 def _shared_encoder(
     card: EncoderCard, weights: Weights, side: int, device: torch.device
 ) -> Encoder:
-    build = partial(load_network, card.architecture, weights.path)
+    def build() -> nn.Module:
+        network = load_network(card.architecture, weights.path)
+        return CellNetwork(network, card.cut_before).eval() if card.cut_before else network
+
     return Encoder(card, side, build, weights, device)
 
 

@@ -12,6 +12,7 @@ from napari_slide2pixel.encoders.card import (
     Channels,
     EncoderCard,
 )
+from napari_slide2pixel.encoders.cells import find_cells
 from napari_slide2pixel.encoders.encoder import Encoder, encoder_for
 from napari_slide2pixel.encoders.layers import anatomy_of, require_convolutional
 from napari_slide2pixel.encoders.weights import (
@@ -40,8 +41,13 @@ class _TimmConfig(_Scale):
     model_args: dict[str, object] = {}
 
 
-def pretrained_encoder(source: StrPath, side: int, layers: Sequence[str] = ()) -> Encoder:
-    """Return the encoder for a hub name, a timm folder, or a file of ResNet50 weights."""
+def pretrained_encoder(
+    source: StrPath, side: int, layers: Sequence[str] = (), *, cells: bool = False
+) -> Encoder:
+    """Return the encoder for a hub name, a timm folder, or a file of ResNet50 weights.
+
+    With `cells` it gives features for each cell, and not pooled over the tile.
+    """
     path, name, on_hub = Path(source), Path(source).as_posix(), is_hub_name(source)
     if name == DEFAULT_ENCODER or path.is_file():
         config = _TimmConfig(architecture="resnet50")
@@ -62,6 +68,12 @@ def pretrained_encoder(source: StrPath, side: int, layers: Sequence[str] = ()) -
             f"{name} changes its architecture ({min(changes)}), which is not supported."
         )
     anatomy, scale = anatomy_of(network, side, layers), config.pretrained_cfg or config
+    features, cut_before = anatomy.outputs, None
+    if cells:
+        cut_before, features, earlier = find_cells(network, side)
+        if late := [name for name in layers if name not in earlier]:
+            raise Slide2PixelError(f"A cell model ends before {cut_before}, so has no {late[0]}.")
+        layers = [name for name in anatomy.contextual if name in earlier]
     weights = weights_from(source, _ADVICE)
     card = EncoderCard(
         architecture=config.architecture,
@@ -69,7 +81,8 @@ def pretrained_encoder(source: StrPath, side: int, layers: Sequence[str] = ()) -
         sha256=weights.sha256,
         mean=scale.mean,
         deviation=scale.std,
-        features=anatomy.outputs,
+        features=features,
+        cut_before=cut_before,
         layers=tuple(layers) or None,
     )
     return encoder_for(card, weights, side)

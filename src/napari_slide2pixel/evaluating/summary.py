@@ -78,7 +78,7 @@ class Summary(BaseModel, frozen=True):
             breakdowns such as `agreement_by_score` and `stability_by_overlap`.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     model: str
     truth: str | None
     lesion_class: str | None

@@ -14,6 +14,7 @@ from napari_slide2pixel.encoders.runtimes.device import memory_format, using
 from napari_slide2pixel.encoders.runtimes.fusing import SHIFT
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.head import lesion_logit
 
 
@@ -39,16 +40,26 @@ class Attributor:
         last_stage.register_forward_hook(self._watch_last_stage)
 
     def attribute(
-        self, tiles: Sequence[Pixels], surroundings: Sequence[Pixels] = ()
+        self,
+        tiles: Sequence[Pixels],
+        surroundings: Sequence[Pixels] = (),
+        cell_weights: Sequence[NDArray[np.float32]] = (),
     ) -> tuple[list[float], NDArray[np.float32]]:
         """Return each tile's lesion logit, and its maps (abs, mean, var, evidence) at its size.
 
-        With each tile's surroundings, the steady map comes last.
+        With each tile's surroundings, the steady map comes last. For a cell model,
+        `cell_weights` say what each cell counts for in the logit, of which the part outside the
+        tile is left out.
         """
         with self._lock, torch.inference_mode(False), torch.enable_grad(), using(self._device):
             self._contextual.clear()
             batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
-            logits = lesion_logit(self._head(self._network(batch).reshape(len(tiles), -1)))
+            features = self._network(batch).reshape(len(tiles), -1)
+            if isinstance(self._head, CellHead):
+                weights = torch.from_numpy(np.stack(cell_weights)).to(self._device)
+                logits = (self._head.cells(features)[:, 0] * weights).sum((1, 2))
+            else:
+                logits = lesion_logit(self._head(features))
             logits.sum().backward()
             *contextual, evidence = (
                 nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")

@@ -27,11 +27,15 @@ class Explanation:
         score: The tile's score, from 0 to 1. Show it beside any map, because every tile has hot
             spots, healthy ones too.
         maps: Each map's ranks, under the map's name.
+        cells: A cell model's cell map: the smoothed logit of each 16 px cell, as (rows, columns).
+            It has one scale on all tiles and slides: above 0 speaks for the lesion, below 0
+            against it. It is NaN on glass and pen, and None for a model that scores whole tiles.
     """
 
     tile: Tile
     score: float
     maps: Mapping[str, Ranks]
+    cells: NDArray[np.float32] | None = None
 
     def ranks(self, kind: str = DEFAULT_KIND) -> Ranks:
         """Return one map: for each pixel, the share of the tile's pixels that matter less.

@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation
 from napari_slide2pixel.files.drafts import atomic
@@ -14,10 +15,12 @@ _STEPS = 10_000  # ranks are rounded down, so a threshold of four decimals gives
 
 
 def save_explanation(folder: Path, explanation: Explanation) -> None:
-    maps = {
+    maps: dict[str, NDArray[np.generic]] = {
         kind: (ranks.astype(float) * _STEPS).astype(np.uint16)
         for kind, ranks in explanation.maps.items()
     }
+    if explanation.cells is not None:
+        maps["cells"] = explanation.cells
     with atomic(folder / "{}_{}.npz".format(*explanation.tile)) as draft:
         np.savez_compressed(
             draft, allow_pickle=False, tile=explanation.tile, score=explanation.score, **maps
@@ -40,5 +43,5 @@ def load_explanations(folder: Path) -> dict[Tile, Explanation]:
             kinds = (*KINDS, STEADY) if STEADY in stored else KINDS
             tile = Tile(*stored["tile"].tolist())
             maps = {kind: (stored[kind] / _STEPS).astype(np.float32) for kind in kinds}
-            found[tile] = Explanation(tile, float(stored["score"]), maps)
+            found[tile] = Explanation(tile, float(stored["score"]), maps, stored.get("cells"))
     return found

@@ -157,9 +157,11 @@ def write_table(path: Path, table: pd.DataFrame) -> None:
     write_bytes(path, text.encode("ascii" if text.isascii() else "utf-8-sig", "backslashreplace"))
 
 
-def write_record(path: Path, record: BaseModel) -> None:
+def write_record(path: Path, record: BaseModel | dict[str, object]) -> None:
     # Not pydantic's own JSON, which cannot hold a file name that is not UTF-8.
-    text = json.dumps(record.model_dump(), indent=2, default=os.fspath)
+    text = json.dumps(
+        record if isinstance(record, dict) else record.model_dump(), indent=2, default=os.fspath
+    )
     write_bytes(path, f"{text}\n".encode())
 
 

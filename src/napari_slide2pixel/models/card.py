@@ -1,8 +1,8 @@
 """model.json: what a model finds, what it needs, and what it learned from. Imports no torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 
 from napari_slide2pixel.encoders.card import Calibration, EncoderCard
 from napari_slide2pixel.results.calls import call_text
@@ -43,11 +43,45 @@ class Performance(BaseModel, frozen=True):
         auc: The mean of the folds' ROC AUC.
         lesion_slides: The number of test slides with the lesion.
         lesion_slides_found: How many of those reached the cut-off of 0.5.
+        healthy_slides: The number of test slides without it. Format version 1 did not record it.
+        healthy_slides_cleared: How many of those stayed below the cut-off.
     """
 
     auc: float
     lesion_slides: int = Field(gt=0)
     lesion_slides_found: int
+    healthy_slides: int | None = None
+    healthy_slides_cleared: int | None = None
+
+
+class Pooling(BaseModel, frozen=True):
+    """How a cell model's cells are pooled.
+
+    Attributes:
+        cells: The cells along a tile's side.
+        window: The cells along the side of the square window over which logits are averaged.
+        healthy_logit: The mean logit of healthy cells.
+    """
+
+    cells: int = Field(ge=4)
+    window: int = Field(ge=1)
+    healthy_logit: float = Field(lt=0)
+
+
+class Lesion(BaseModel, frozen=True):
+    """One lesion that a model looks for.
+
+    Attributes:
+        name: Its name, such as `necrosis`.
+        positive_label: The label that meant it in training, where the user named one.
+        performance: The cross-validated figures, where the model was trained here.
+        pooling: How its cells are pooled. None unless the model is a cell model.
+    """
+
+    name: str
+    positive_label: str | None = None
+    performance: Performance | None = None
+    pooling: Pooling | None = None
 
 
 class ModelCard(BaseModel, frozen=True):
@@ -55,57 +89,76 @@ class ModelCard(BaseModel, frozen=True):
 
     Attributes:
         format_version: The version of the file's format.
-        lesion: The name of what it looks for.
-        positive_label: The label that meant the lesion in training, where the user named it.
+        lesions: What it looks for. The format has room for several; a model has one.
         synthetic: Whether it was trained on synthetic slides.
         encoder: The encoder's architecture, weights and normalisation.
-        head: `mlp` for the paper's head, `linear`, or `its own` for a zoo or wrapped model.
+        head: `cells`, `mlp` for the paper's head, `linear`, or `its own` for a zoo or wrapped one.
         head_sha256: The hash that identifies the head.
         tile_size: The side of the encoder's input, in pixels.
         mpp: The pixel size that it expects, in µm.
         patch_size: For a WSInfer model, the side in pixels at `mpp` that is resized to `tile_size`.
         tissue_rule: How tissue is found, and how much of a tile it must fill.
         seed: The seed of its training.
-        performance: Its cross-validated figures, where it was trained here.
         studies: The studies that it was trained on.
         slides: The slides that it was trained on.
         calibration: The range of each of the encoder's activations, for screening in int8.
         familiar_sha256: The hash of `familiar.safetensors`, where it has one.
     """
 
-    format_version: Literal[1] = 1
-    lesion: str
-    positive_label: str | None = None
+    format_version: Literal[2] = 2
+    lesions: tuple[Lesion]
     synthetic: bool = False
     encoder: EncoderCard
-    head: Literal["mlp", "linear", "its own"]
+    head: Literal["cells", "mlp", "linear", "its own"]
     head_sha256: str
     tile_size: int = Field(ge=32, le=4096)
     mpp: float = Field(ge=SMALLEST_MPP, le=LARGEST_MPP)
     patch_size: int | None = None
     tissue_rule: TissueRule = TissueRule()
     seed: int = 0
-    performance: Performance | None = None
     studies: list[str] = []
     slides: list[TrainingSlide] = []
     calibration: Calibration | None = None
     familiar_sha256: str | None = None
 
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, stored: Any) -> Any:
+        if not (isinstance(stored, dict) and stored.get("format_version") == 1):
+            return stored
+        lesion = {key: stored.get(key) for key in ("positive_label", "performance")}
+        return stored | {"format_version": 2, "lesions": [lesion | {"name": stored.get("lesion")}]}
+
+    @property
+    def lesion(self) -> str:
+        """The name of what it looks for."""
+        return self.lesions[0].name
+
+    @property
+    def pooling(self) -> Pooling | None:
+        """How its cells are pooled. None for a model that scores whole tiles."""
+        return self.lesions[0].pooling
+
     @property
     def tiling(self) -> Tiling:
         """How this model cuts slides into tiles."""
         side, least = self.patch_size or self.tile_size, self.tissue_rule.min_tissue
-        return Tiling(side, self.mpp, least, always_resampled=bool(self.patch_size))
+        cells = self.pooling.cells if self.pooling else None
+        return Tiling(side, self.mpp, least, always_resampled=bool(self.patch_size), cells=cells)
 
     def caption(self) -> str:
-        """Return the text to show beside its scores: what it looks for, and its sensitivity."""
-        if not self.performance:
+        """Return the text to show beside its scores: what it looks for, and how well."""
+        if not (tested := self.lesions[0].performance):
             return f"This model looks for {self.lesion} only. Its sensitivity is not known here."
-        found, slides = self.performance.lesion_slides_found, self.performance.lesion_slides
+        found, slides = tested.lesion_slides_found, tested.lesion_slides
         text = (
             f"This model looks for {self.lesion} only. In cross-validation it found {found} of "
-            f"{slides} slides with {self.lesion} (sensitivity {found / slides:.0%})."
+            f"{slides} slides with {self.lesion} (sensitivity {found / slides:.0%})"
         )
+        if (healthy := tested.healthy_slides) and tested.healthy_slides_cleared is not None:
+            cleared = tested.healthy_slides_cleared
+            text += f", and cleared {cleared} of {healthy} without (specificity {cleared / healthy:.0%})"
+        text += "."
         if self.synthetic:
             text += " It was trained on SYNTHETIC slides: its scores say nothing about real tissue."
         return text

@@ -26,7 +26,8 @@ from napari_slide2pixel.encoders.layers import anatomy_of, probe_batch, require_
 from napari_slide2pixel.encoders.weights import WEIGHTS_FILE, hub_weights, local_weights
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.files.storage import StrPath, digest, intact, write_record
-from napari_slide2pixel.models.card import CARD_FILE, ModelCard
+from napari_slide2pixel.models.card import CARD_FILE, Lesion, ModelCard
+from napari_slide2pixel.models.cell_head import load_cell_head
 from napari_slide2pixel.models.classifiers import split_classifier
 from napari_slide2pixel.models.familiarity import FamiliarTiles
 from napari_slide2pixel.models.head import head_bytes, load_head
@@ -51,7 +52,8 @@ class Model:
         folder: Where it was loaded from. For a wrapped model this is only a name.
         card: What it looks for, what input it needs, and what it was trained on.
         encoder: The frozen network that turns a tile into features.
-        head: The torch module from (tiles, features) to (tiles, 2) logits, lesion-free first.
+        head: The torch module from (tiles, features) to (tiles, 2) logits, lesion-free first. A
+            cell model's head sees only the tile's own cells.
         familiar: Features of some training tiles, by which unfamiliar slides are told. None for a
             model that was not trained here.
     """
@@ -100,7 +102,8 @@ def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
     card = read_card(folder, class_name)
     if is_zoo_model(folder):
         return _zoo_model(folder, card)
-    head, familiar = load_head(intact(folder / HEAD_FILE, card.head_sha256)), None
+    head_file, familiar = intact(folder / HEAD_FILE, card.head_sha256), None
+    head = load_cell_head(head_file, card.pooling) if card.pooling else load_head(head_file)
     if card.familiar_sha256:
         familiar = FamiliarTiles.load(intact(folder / FAMILIAR_FILE, card.familiar_sha256))
     own_weights = folder / ENCODER_FILE
@@ -191,7 +194,7 @@ def wrap_model(
             layers=tuple(layers) or None,
         )
         card = ModelCard(
-            lesion=lesion,
+            lesions=(Lesion(name=lesion),),
             encoder=encoder,
             head="its own",
             head_sha256=digest(encoder.key, index, tile_size, mpp),

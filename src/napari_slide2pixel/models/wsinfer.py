@@ -14,7 +14,7 @@ from napari_slide2pixel.encoders.weights import CONFIG_FILE, WEIGHTS_FILE
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import digest, file_digest, read_record
 from napari_slide2pixel.files.text import comparable, words
-from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.models.card import Lesion, ModelCard
 
 _ARGUMENTS = {
     "Resize": {"size", "antialias"},
@@ -83,7 +83,7 @@ def zoo_card(folder: Path, class_name: str | None) -> ModelCard:
             features=None,
         )
         return ModelCard(
-            lesion=lesion,
+            lesions=(Lesion(name=lesion),),
             encoder=encoder,
             head="its own",
             head_sha256=digest(sha256, config.model_dump(), lesion),

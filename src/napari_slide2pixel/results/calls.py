@@ -1,8 +1,13 @@
 """From tile scores to a slide's score, and from a score to the model's call."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import logit
+
+Call = Literal["suspected", "not found", "check"]
+"""What the model says of a slide. The stored formats have room for `check`."""
 
 CUT_OFF = 0.5
 """The score from which a lesion is suspected."""
@@ -27,6 +32,11 @@ def is_suspected(score: float) -> bool:
 def suspected_share(tile_logits: ArrayLike) -> float:
     """Return the share of a slide's tiles that reach the cut-off."""
     return float(np.mean(are_suspected(tile_logits)))
+
+
+def call_of(score: float) -> Call:
+    """Return the call for a slide's score, from 0 to 1."""
+    return "suspected" if is_suspected(score) else "not found"
 
 
 def call_text(lesion: str, score: float) -> str:

@@ -1,7 +1,7 @@
 """The results folder: a record per slide, and the ranking that is built from them."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from pydantic import BaseModel
 from scipy.special import expit
 
+from napari_slide2pixel.annotations.geojson import write_geojson
+from napari_slide2pixel.annotations.read import read_regions
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic, clear_drafts
 from napari_slide2pixel.files.storage import (
@@ -25,14 +27,15 @@ from napari_slide2pixel.files.storage import (
 )
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.calls import slide_logit, suspected_share
+from napari_slide2pixel.results.foci import Foci
 from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.tissue.plan import Coverage
 
 RUN_FILE, RANKING_FILE, CARD_COPY_FILE = "run.json", "ranking.csv", "model-card.json"
 RECORD_FILE, TILES_FILE, ARRAYS_FILE = "slide.json", "tiles.csv", "arrays.npz"
-THUMBNAIL_FILE = "thumbnail.jpg"
-_SCORE_FILES = (TILES_FILE, ARRAYS_FILE, THUMBNAIL_FILE)
+THUMBNAIL_FILE, OUTLINES_FILE = "thumbnail.jpg", "outlines.geojson"
+_SCORE_FILES = (TILES_FILE, ARRAYS_FILE, THUMBNAIL_FILE, OUTLINES_FILE)
 
 
 class _Cropping(BaseModel, frozen=True):
@@ -93,15 +96,18 @@ class ResultsFolder:
             def draft(name: str) -> Path:
                 return drafts.enter_context(atomic(folder / name))
 
-            write_record(draft(RECORD_FILE), record)
+            write_record(draft(RECORD_FILE), record.as_stored())
             if scores:
                 write_table(draft(TILES_FILE), scores.tiles)
+                write_geojson(draft(OUTLINES_FILE), scores.outlines.regions)
                 np.savez_compressed(
                     draft(ARRAYS_FILE),
+                    allow_pickle=False,
                     logits=scores.logits,
                     grid=np.array(scores.grid),
                     unexamined=scores.coverage.unexamined,
                     step=scores.coverage.step,
+                    **(scores.foci.as_arrays(scores.grid) if scores.foci else {}),
                 )
             if thumbnail:
                 write_bytes(draft(THUMBNAIL_FILE), thumbnail)
@@ -158,6 +164,8 @@ class ResultsFolder:
             places = table[list(Tile._fields)].to_numpy(int)
             with (folder / ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
                 logits, unexamined, step = arrays["logits"], arrays["unexamined"], arrays["step"]
+                grid = [Tile(*row) for row in places.tolist()]
+                foci = _read_foci(folder, arrays, grid) if "foci" in arrays else None
                 is_in_place = np.array_equal(places, arrays.get("grid", places))
             _require_agreement(record, logits)
             if not (
@@ -168,8 +176,11 @@ class ResultsFolder:
                 raise ValueError(f"{TILES_FILE} was changed")
             partial = record.status == "partial"
             coverage = Coverage(record.scored_share or 0, partial, unexamined, int(step))
-            grid = [Tile(*row) for row in places.tolist()]
-            return Scores(grid, logits, table["exact"].to_numpy(bool), coverage, record.strangeness)
+            exact, lesion = table["exact"].to_numpy(bool), self.run.lesion
+            scores = Scores(grid, logits, exact, coverage, record.strangeness, lesion, foci)
+            if foci:
+                _require_same_areas(record, scores)
+            return scores
 
     def is_cropped(self, record: SlideRecord) -> bool | None:
         """Tell whether QuPath crops a slide; None if neither a reader nor the manifest has said.
@@ -198,7 +209,7 @@ class ResultsFolder:
         return ranked(self.records.copy().values())  # a run may be adding to them
 
     def write_ranking(self) -> pd.DataFrame:
-        table = ranking_table(self.records.values())
+        table = ranking_table(self.records.values(), self.run.lesion)
         write_table(self.path / RANKING_FILE, table)
         return table
 
@@ -261,6 +272,22 @@ def names_by_content(records: Iterable[SlideRecord]) -> dict[str, set[str]]:
 def _least_fit_to_count(record: SlideRecord) -> tuple[bool, ...]:
     is_gone = not os.path.exists(record.path)  # noqa: PTH110, of any system
     return record.unlisted, record.logit is None, not record.cell("dose"), is_gone
+
+
+def _read_foci(folder: Path, arrays: Mapping[str, NDArray[np.float64]], grid: list[Tile]) -> Foci:
+    try:
+        regions, _ = read_regions(folder / OUTLINES_FILE)
+    except Slide2PixelError as error:
+        raise ValueError(f"{OUTLINES_FILE} cannot be read") from error
+    return Foci.from_arrays(arrays, [region.geometry for region in regions], grid)
+
+
+def _require_same_areas(record: SlideRecord, scores: Scores) -> None:
+    drawn = sum(each.geometry.area for each in scores.outlines.regions) * (record.mpp or 0) ** 2
+    if record.model_dump(include=set(scores.figures)) != scores.figures or not np.isclose(
+        drawn / 1e6, record.lesion_mm2 or 0, rtol=1e-3, atol=0
+    ):
+        raise ValueError(f"{RECORD_FILE} disagrees with its outlines")
 
 
 def _require_agreement(record: SlideRecord, logits: NDArray[np.float64]) -> None:

@@ -3,20 +3,24 @@
 import math
 from collections.abc import Iterable
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, model_validator
 from scipy.special import expit
 
 from napari_slide2pixel.geometry import Box
+from napari_slide2pixel.results.calls import Call, call_of
 
 WAITING = "The run has not reached this slide."
 ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
 """The fields of a record that come from the list of slides."""
 IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
 """Those by which its scan is known again."""
-_NUMBERS = {"rank": "Int64", "score": "float", "tiles": "Int64", "scored_share": "float"}
+_AREAS = ("lesion_mm2", "lesion_share", "foci", "largest_focus_mm2")
+_LESION_FIELDS = {"lesion", "logit", "call", "share_above_half", *_AREAS}
+_NUMBERS = dict.fromkeys(("score", "scored_share", *_AREAS), "float")
+_NUMBERS |= dict.fromkeys(("rank", "tiles", "foci"), "Int64")
 
 
 def _versions() -> dict[str, str]:
@@ -27,13 +31,24 @@ def _versions() -> dict[str, str]:
 class Run(BaseModel, frozen=True):
     """A results folder's run.json: the model, settings and versions that gave its scores."""
 
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     model: str
     model_sha256: str
-    lesion: str
+    lesions: tuple[str]
     caption: str
     settings: dict[str, bool]
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_version_1(cls, stored: Any) -> Any:
+        if isinstance(stored, dict) and stored.get("format_version") == 1:
+            return stored | {"format_version": 2, "lesions": [stored.get("lesion")]}
+        return stored
+
+    @property
+    def lesion(self) -> str:
+        return self.lesions[0]
 
 
 class SlideRecord(BaseModel, frozen=True):
@@ -43,7 +58,13 @@ class SlideRecord(BaseModel, frozen=True):
     path: str
     status: Literal["scored", "partial", "not scored"] = "not scored"
     message: str = ""
+    lesion: str = ""
     logit: float | None = None
+    call: Call | None = None
+    lesion_mm2: float | None = None
+    lesion_share: float | None = None
+    foci: int | None = None
+    largest_focus_mm2: float | None = None
     tiles: int | None = None
     scored_share: float | None = None
     share_above_half: float | None = None
@@ -71,6 +92,22 @@ class SlideRecord(BaseModel, frozen=True):
     """Whether its study's manifest no longer lists it."""
     copy_of: str = Field(default="", exclude=True)
     """The slide of the same content that counts in its place. The results folder sets it."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_stored(cls, stored: Any) -> Any:
+        """Take the figures out of `lesions`. Version 1 had them at the top, and had no call."""
+        match stored:
+            case {"lesions": [dict(figures)]}:
+                return stored | figures
+            case {"logit": float(logit)} if "call" not in stored:
+                return stored | {"call": call_of(float(expit(logit)))}
+        return stored
+
+    def as_stored(self) -> dict[str, object]:
+        """Return the content of slide.json, which lists the figures lesion by lesion."""
+        figures = self.model_dump(include=_LESION_FIELDS)
+        return self.model_dump(exclude=_LESION_FIELDS) | {"lesions": [figures]}
 
     @property
     def uncounted(self) -> str:
@@ -125,12 +162,12 @@ def ranked(records: Iterable[SlideRecord]) -> list[SlideRecord]:
     return sorted(records, key=lambda r: (math.inf if r.logit is None else -r.logit, r.name))
 
 
-def ranking_table(records: Iterable[SlideRecord]) -> pd.DataFrame:
-    rows = [_row(rank, record) for rank, record in enumerate(ranked(records), 1)]
+def ranking_table(records: Iterable[SlideRecord], lesion: str) -> pd.DataFrame:
+    rows = [_row(rank, record, lesion) for rank, record in enumerate(ranked(records), 1)]
     return pd.DataFrame(rows).astype(_NUMBERS)
 
 
-def _row(rank: int, record: SlideRecord) -> dict[str, object]:
+def _row(rank: int, record: SlideRecord, lesion: str) -> dict[str, object]:
     row: dict[str, object] = {
         "rank": None if record.logit is None else rank,
         "slide": record.name,
@@ -142,6 +179,9 @@ def _row(rank: int, record: SlideRecord) -> dict[str, object]:
         "scored_share": record.scored_share and round(record.scored_share, 3),
         "share_above_half": record.share_above_half,
         "unfamiliar": None if record.strangeness is None else record.is_unfamiliar,
+        "lesion": lesion,
+        "call": record.call,
+        **{name: getattr(record, name) for name in _AREAS},
         "refreshed": None if record.logit is None else not record.not_refreshed,
         "counted": record.is_counted,
     }

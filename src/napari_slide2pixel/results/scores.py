@@ -1,4 +1,4 @@
-"""One slide's tile scores."""
+"""One slide's tile scores, with its foci."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -10,8 +10,10 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
+from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results import calls
+from napari_slide2pixel.results.foci import Foci
 from napari_slide2pixel.tissue.plan import Coverage
 
 UNFAMILIAR = (
@@ -31,6 +33,8 @@ class Scores:
         coverage: How much of the tissue the tiles cover.
         strangeness: The slide's distance from the training slides, where 1 is the limit for a
             familiar slide. None if the model cannot tell.
+        lesion: The name of what the model looks for.
+        foci: The regions that a cell model outlined. None for a model that scores whole tiles.
     """
 
     grid: Sequence[Tile]
@@ -38,6 +42,45 @@ class Scores:
     exact: NDArray[np.bool_]
     coverage: Coverage
     strangeness: float | None = None
+    lesion: str = "lesion"
+    foci: Foci | None = None
+
+    @property
+    def call(self) -> calls.Call:
+        """What the model says of the slide: `suspected` or `not found`."""
+        return calls.call_of(self.slide_score)
+
+    @cached_property
+    def outlines(self) -> Annotations:
+        """The foci as annotations of the lesion's class. Only a cell model draws any."""
+        return Annotations(
+            each.region(self.lesion) for each in (self.foci.found if self.foci else ())
+        )
+
+    @property
+    def lesion_mm2(self) -> float | None:
+        """The outlined area in mm². None for a model that scores whole tiles."""
+        return float(sum(focus.mm2 for focus in self.foci.found)) if self.foci else None
+
+    @property
+    def lesion_share(self) -> float | None:
+        """The outlined share of the examined tissue, from 0 to 1, or None as for `lesion_mm2`."""
+        return min(1.0, (self.lesion_mm2 or 0) / self.foci.examined_mm2) if self.foci else None
+
+    @property
+    def figures(self) -> dict[str, float | str | None]:
+        """What a ranking says of the slide for this lesion, under the names of its columns."""
+        areas = [focus.mm2 for focus in self.foci.found] if self.foci else None
+        return {
+            "lesion": self.lesion,
+            "logit": self.slide_logit,
+            "call": self.call,
+            "share_above_half": self.share_above_half,
+            "lesion_mm2": self.lesion_mm2,
+            "lesion_share": self.lesion_share,
+            "foci": None if areas is None else len(areas),
+            "largest_focus_mm2": None if areas is None else max(areas, default=0.0),
+        }
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -45,11 +88,15 @@ class Scores:
         return (self.strangeness or 0) > 1
 
     def without(self, tiles: Collection[Tile]) -> "Scores":
-        """Return the scores without some tiles, such as those dismissed as artefacts.
+        """Return the scores without what a reader has dismissed as artefacts.
 
         Args:
-            tiles: The tiles to leave out. `coverage` stays as it is.
+            tiles: The tiles to leave out; for a cell model, the peaks of the foci to leave out.
+                `coverage` stays as it is.
         """
+        if self.foci:
+            rest = self.foci.without(tiles)
+            return replace(self, logits=rest.tile_logits(self.grid), foci=rest)
         kept = np.array([tile not in tiles for tile in self.grid])
         grid = list(compress(self.grid, kept))
         return replace(self, grid=grid, logits=self.logits[kept], exact=self.exact[kept])

@@ -22,6 +22,8 @@ class JournalEntry(BaseModel, frozen=True):
     """The fields that hold the reader's judgement, which may be changed in the spreadsheet."""
 
     slide: str = Field(min_length=1)
+    lesion: str = ""
+    """The lesion that it is about. Format version 1 had only one, and did not name it."""
     reader: str = ""
     note: str = ""
     time: str = Field(default_factory=lambda: time_text(datetime.now()))

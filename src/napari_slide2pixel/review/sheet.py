@@ -153,6 +153,7 @@ class Sheet(Generic[Kind]):
         content = before.content_hash if before and before.slide == says.slide else ""
         update = {
             "id": own_id,
+            "lesion": self._results.run.lesion,
             "reader": reader,
             "replaces": replaces,
             "time": time_text(datetime.fromtimestamp(self.path.stat().st_mtime)),

@@ -153,6 +153,8 @@ class Review:
     def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
         record, scores = self.results.records[name], self.results.scores(name)
         gone = self.dismissed(record) | {tile} if dismissed else self.dismissed(record) - {tile}
+        if scores.foci and tile not in {focus.peak for focus in scores.foci.found}:
+            raise Slide2PixelError("With this model a focus is dismissed, and not a tile.")
         if gone.issuperset(scores.grid):
             raise Slide2PixelError("A slide's last tile cannot be dismissed. Mark it as unsure.")
         entry = Dismissal(
@@ -197,5 +199,4 @@ class Review:
             return record.model_copy(update={"message": str(error)})
         if not rest.grid:
             return record
-        changed = {"logit": rest.slide_logit, "share_above_half": rest.share_above_half}
-        return record.model_copy(update=changed)
+        return record.model_copy(update=rest.figures)

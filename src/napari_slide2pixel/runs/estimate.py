@@ -21,11 +21,13 @@ from napari_slide2pixel.models.familiarity import SAMPLE_TILES, sample_rows
 from napari_slide2pixel.progress import Notify, Progress
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
+from napari_slide2pixel.scoring.readouts import Readout
 from napari_slide2pixel.slides.slide import Slide
 
 _SAMPLE_SLIDES = 4
 _FEWEST_TILES = 300  # fewer take about a minute at most
-_CACHE_BYTES_PER_TILE, _RESULT_BYTES_PER_TILE, _RESULT_BYTES_PER_SLIDE = 9_500, 80, 50_000
+_CACHE_SLACK = 1.16  # for screened tiles and the file system
+_RESULT_BYTES_PER_TILE, _RESULT_BYTES_PER_SLIDE = 80, 50_000
 _CONFIRMED_SHARE = 0.1
 
 
@@ -36,6 +38,7 @@ class Work:
     slide: Slide
     grid: Sequence[Tile]
     encoder: Encoder
+    readout: Readout
     rough: Callable[[], Engine | None] = lambda: None
 
 
@@ -51,9 +54,9 @@ def announce_cost(
     ((_, cost),) = workers.map(measure, [sample], "Estimating the time")
     if not isinstance(cost, tuple):
         return
-    tiles, seconds = cost
+    tiles, seconds, cache_bytes = cost
     results_bytes = tiles * _RESULT_BYTES_PER_TILE + len(entries) * _RESULT_BYTES_PER_SLIDE
-    needs = _by_disk([(cache_folder(), tiles * _CACHE_BYTES_PER_TILE), (out, results_bytes)])
+    needs = _by_disk([(cache_folder(), cache_bytes), (out, results_bytes)])
     for folder, need in needs.items():
         if (free := _free(folder)) < need:
             raise RunError(
@@ -70,8 +73,8 @@ def announce_cost(
 
 def _measure(
     plan: Plan, slide_count: int, sample: list[SlideEntry], progress: Progress
-) -> tuple[float, float] | None:
-    """Return the tiles and the seconds for the whole run, or None for a short one."""
+) -> tuple[float, float, float] | None:
+    """Return the tiles, seconds and cached bytes of the run, or None for a short one."""
     works, absent, preparing = [], [], []
     for entry in sample:
         began = time.monotonic()
@@ -81,7 +84,9 @@ def _measure(
             raise
         except Slide2PixelError:
             continue
-        absent.append(TileFeatures(work.slide, work.grid, work.encoder, Watcher()).absent)
+        absent.append(
+            TileFeatures(work.slide, work.grid, work.encoder, Watcher(), None, work.readout).absent
+        )
         preparing.append(time.monotonic() - began)
     if not works or (tiles := float(np.mean(absent)) * slide_count) < _FEWEST_TILES:
         return None
@@ -90,7 +95,8 @@ def _measure(
     if rough := work.rough():
         confirmed = max(_CONFIRMED_SHARE, 2 * SAMPLE_TILES / len(work.grid))
         each = _seconds_per_tile(work, rough) + confirmed * each
-    return tiles, tiles * each + slide_count * float(np.median(preparing))
+    tile_bytes = _CACHE_SLACK * work.readout.width * np.dtype(work.readout.dtype).itemsize
+    return tiles, tiles * each + slide_count * float(np.median(preparing)), tiles * tile_bytes
 
 
 def _seconds_per_tile(work: Work, engine: Engine) -> float:

@@ -101,7 +101,7 @@ def evaluate(
     cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
     names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
     trained_on = [names[entry.path] for entry in entries if comparable(entry.study) in studies]
-    healthy = healthy_slides(entries, model.card.positive_label)
+    healthy = healthy_slides(entries, model.card.lesions[0].positive_label)
     if not include_trained:
         entries = [entry for entry in entries if comparable(entry.study) not in studies]
     if not entries:

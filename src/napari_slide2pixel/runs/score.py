@@ -90,7 +90,7 @@ def score_study(
     run = Run(
         model=str(model.folder),
         model_sha256=card.head_sha256,
-        lesion=card.lesion,
+        lesions=(card.lesion,),
         caption=card.caption(),
         settings={"exact": exact},
     )

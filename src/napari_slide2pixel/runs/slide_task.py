@@ -17,8 +17,8 @@ from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import UNFAMILIAR, Scores
 from napari_slide2pixel.runs.estimate import Work
+from napari_slide2pixel.scoring.readouts import cell_logits, pooled_features
 from napari_slide2pixel.scoring.score import rough_engine, score_slide
-from napari_slide2pixel.scoring.screening import FEWEST_TILES
 from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.tissue.plan import plan_slide
 
@@ -95,10 +95,9 @@ class SlideTask:
         figures = {
             "status": "partial" if scores.coverage.partial else "scored",
             "message": " ".join(note for note, applies in notes.items() if applies),
-            "logit": scores.slide_logit,
+            **scores.figures,
             "tiles": len(scores.grid),
             "scored_share": scores.coverage.share,
-            "share_above_half": scores.share_above_half,
             "strangeness": scores.strangeness,
             "bounds": slide.bounds,
             "plane": slide.plane,
@@ -109,14 +108,11 @@ class SlideTask:
 
     def plan(self, entry: SlideEntry, progress: Progress) -> Work:
         slide, model = entry.open(self.mpp), self.model()
-        grid = plan_slide(slide, model.card.tiling, region=self.region, progress=progress).grid
+        plan = plan_slide(slide, model.card.tiling, region=self.region, progress=progress)
 
         def rough() -> Engine | None:
-            screens = not self.exact and len(grid) >= FEWEST_TILES
-            return (
-                found[1]
-                if screens and (found := rough_engine(slide, grid, model, progress))
-                else None
-            )
+            found = None if self.exact else rough_engine(plan, model, progress)
+            return found[1] if found else None
 
-        return Work(slide, grid, model.encoder, rough)
+        readout = cell_logits(plan, model) if model.card.pooling else pooled_features(model.encoder)
+        return Work(slide, plan.grid, model.encoder, readout, rough)

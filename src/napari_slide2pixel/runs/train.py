@@ -6,13 +6,15 @@ import statistics
 from collections.abc import Callable, Collection, Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Literal, get_args
 
 import numpy as np
-import pandas as pd
 from scipy.special import expit
 
+from napari_slide2pixel.encoders.cells import CELL_PIXELS
 from napari_slide2pixel.encoders.pretrained import pretrained_encoder
 from napari_slide2pixel.encoders.weights import DEFAULT_ENCODER
+from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import (
     REPORT_FILE,
@@ -24,8 +26,8 @@ from napari_slide2pixel.files.storage import (
     write_table,
 )
 from napari_slide2pixel.manifests.manifest import read_manifest
-from napari_slide2pixel.models.card import ModelCard, Performance
-from napari_slide2pixel.models.familiarity import FamiliarTiles
+from napari_slide2pixel.models.card import Lesion, ModelCard, Performance
+from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.head import head_bytes
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.sources import MODEL_FILES
@@ -37,19 +39,14 @@ from napari_slide2pixel.tissue.plan import TILE_SIZE
 from napari_slide2pixel.training.figures import (
     auc_within,
     operating_point,
-    ranks_above_chance,
     slide_figures,
 )
-from napari_slide2pixel.training.fit import (
-    HeadChoice,
-    fit_with_restarts,
-    nothing_learned,
-    require_head_choice,
-)
+from napari_slide2pixel.training.heads import train_cell_head, train_tile_head
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
-from napari_slide2pixel.training.splits import split_slides
-from napari_slide2pixel.training.validation import cross_validate, fit_record, validation_logits
+from napari_slide2pixel.training.splits import FOLDS, split_slides
 
+Head = Literal["cells", "auto", "mlp", "linear"]
+HEADS = get_args(Head)
 _MODEL_FILES = {*MODEL_FILES, METRICS_FILE, PREDICTIONS_FILE, REPORT_FILE}
 
 
@@ -60,7 +57,7 @@ def train_model(
     lesion: str = "lesion",
     hold_out: str | Collection[str] = (),
     positive: str | None = None,
-    head: HeadChoice = "auto",
+    head: Head = "cells",
     seed: int = 0,
     mpp: float | None = None,
     encoder: StrPath = DEFAULT_ENCODER,
@@ -83,8 +80,9 @@ def train_model(
         lesion: The name of what the labels mark, such as `necrosis`.
         hold_out: One or more studies that take no part, so that they can serve `evaluate`.
         positive: The label that means the lesion, where the labels are not 1/0, yes/no or the like.
-        head: `mlp` for the paper's head, `linear` for the linear scorer, or `auto` to choose by the
-            validation loss.
+        head: `cells` for a model that examines all tissue, and outlines the lesion. To score whole
+            tiles: `mlp` for the paper's head, `linear` for the linear scorer, or `auto` to choose
+            between those two by the validation loss.
         seed: Fixes the folds and the training.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
@@ -111,37 +109,29 @@ def train_model(
             the model did no better than chance.
     """
     out = Path(out).absolute()
-    require_head_choice(head)
+    if head not in HEADS:
+        raise Slide2PixelError(f"{head!r} is no head. Choose {', '.join(HEADS)}.")
     require_model_place(out, _MODEL_FILES, overwrite)
     entries = read_manifest(manifest)
     labelled = select_labelled(entries, hold_out, positive)
     progress("Preparing the network", 0, 0)
-    frozen = pretrained_encoder(encoder, tile_size, layers)
+    frozen = pretrained_encoder(encoder, tile_size, layers, cells=head == "cells")
     frozen.exact  # noqa: B018, so that bad weights are not blamed on each slide in turn
     with Workers.at(scheduler, progress) as workers:
         data = build_training_set(labelled, frozen, mpp, workers, progress, notify)
     studies = [slide.study for slide in data.slides]
-    split = split_slides(data.bags.labels, studies, data.animals, seed)
-
-    inputs = digest(
-        data.key, [part.tolist() for part in split.parts], seed, head, version("napari-slide2pixel")
-    )
+    inputs = digest(data.key, data.animals, seed, head, version("napari-slide2pixel"))
     finished = cache_folder() / "folds" / inputs[:40]
-    folds, tested, validated = cross_validate(
-        data.bags, studies, split, seed, head, finished, progress
-    )
+    if head == "cells":
+        split = split_slides(data.bags.labels, studies, data.animals, seed, FOLDS)
+        cells = tile_size // CELL_PIXELS
+        trained = train_cell_head(data.bags, data.places, studies, split, cells, progress)
+    else:
+        split = split_slides(data.bags.labels, studies, data.animals, seed)
+        trained = train_tile_head(data.bags, studies, split, seed, head, finished, progress)
+    tested, validation, familiar = trained.tested, trained.validation, trained.familiar
     labels, logits = data.bags.labels[tested.index], tested["logit"].to_numpy()
-    aucs = [fold.auc for fold in folds]
-    if not ranks_above_chance(labels, logits):
-        raise nothing_learned(
-            f"a cross-validated AUC of {statistics.mean(aucs):.2f} on {len(labels)} test slides "
-            "could be chance"
-        )
-    final = fit_with_restarts(data.bags, split.parts[::-1], seed, head, progress, signal_shown=True)
-    # The final model's own few slides would give too high a cut-off. It goes before the folds'.
-    validation = pd.concat([validation_logits(final, data.bags, progress), *validated])
-    validation = validation[~validation.index.duplicated()]
-    familiar = FamiliarTiles.of(data.bags.items, split.parts, progress)
+    aucs, flagged = [fold.auc for fold in trained.folds], are_suspected(logits)
 
     notes = split.notes + data.notes
     if unlabelled := sum(not entry.columns["label"] for entry in entries):
@@ -157,24 +147,30 @@ def train_model(
         split_by=split.by,
         notes=notes,
         left_out=data.left_out,
-        folds=folds,
-        final=fit_record(final, studies),
+        folds=trained.folds,
+        final=trained.final,
     )
-    card = ModelCard(
-        lesion=lesion.strip() or "lesion",
+    looked_for = Lesion(
+        name=lesion.strip() or "lesion",
         positive_label=positive,
-        synthetic=synthetic,
-        encoder=frozen.card,
-        head=final.kind,
-        head_sha256=hashlib.sha256(head_bytes(final.head)).hexdigest(),
-        tile_size=tile_size,
-        mpp=data.mpp,
-        seed=seed,
         performance=Performance(
             auc=metrics.auc_mean,
             lesion_slides=int(labels.sum()),
-            lesion_slides_found=int(are_suspected(logits[labels == 1]).sum()),
+            lesion_slides_found=int(flagged[labels == 1].sum()),
+            healthy_slides=int((labels == 0).sum()),
+            healthy_slides_cleared=int((~flagged[labels == 0]).sum()),
         ),
+        pooling=trained.head.pooling if isinstance(trained.head, CellHead) else None,
+    )
+    card = ModelCard(
+        lesions=(looked_for,),
+        synthetic=synthetic,
+        encoder=frozen.card,
+        head=trained.final.head,
+        head_sha256=hashlib.sha256(head_bytes(trained.head)).hexdigest(),
+        tile_size=tile_size,
+        mpp=data.mpp,
+        seed=seed,
         studies=sorted(set(studies) - {""}),
         slides=data.slides,
         calibration=frozen.calibrate(data.calibration_tiles) if data.calibration_tiles else None,
@@ -188,7 +184,7 @@ def train_model(
     )
     require_model_place(out, _MODEL_FILES, overwrite)
     with atomic(out) as draft:
-        Model(out, card, frozen, final.head, familiar).write_into(draft)
+        Model(out, card, frozen, trained.head, familiar).write_into(draft)
         write_record(draft / METRICS_FILE, metrics)
         columns = ["slide", "study", "fold", "label", "score", "logit"]
         write_table(draft / PREDICTIONS_FILE, predictions[columns])

@@ -7,8 +7,10 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.card import EncoderCard
+from napari_slide2pixel.encoders.cells import CELL_PIXELS
 from napari_slide2pixel.encoders.encoder import CALIBRATION_TILES, Encoder, encoder_for
 from napari_slide2pixel.encoders.weights import Weights
 from napari_slide2pixel.errors import Slide2PixelError
@@ -31,6 +33,7 @@ from napari_slide2pixel.runs.estimate import Work, announce_cost
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
+from napari_slide2pixel.scoring.readouts import block_features, pooled_features
 from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 from napari_slide2pixel.training.bags import Bags
 from napari_slide2pixel.training.splits import require_both_classes
@@ -43,6 +46,8 @@ class TrainingSet:
     """The labelled slides' features, with what training must know of each slide."""
 
     bags: Bags
+    places: list[NDArray[np.int32]]
+    """Each slide's tiles, as (column, row) of its grid."""
     slides: list[TrainingSlide]
     animals: list[str]
     mpp: float
@@ -84,19 +89,24 @@ class _FeatureTask:
 
     def plan(self, entry: SlideEntry, progress: Progress) -> Work:
         slide = entry.open(self.mpp)
-        grid = plan_slide(slide, Tiling(self.side, self.model_mpp), progress=progress).grid
-        return Work(slide, grid, encoder_for(self.card, self.weights, self.side))
+        encoder = encoder_for(self.card, self.weights, self.side)
+        cells = self.side // CELL_PIXELS if self.card.cut_before else None
+        plan = plan_slide(slide, Tiling(self.side, self.model_mpp, cells=cells), progress=progress)
+        readout = block_features(plan, encoder) if cells else pooled_features(encoder)
+        return Work(slide, plan.grid, encoder, readout)
 
     def __call__(
         self, item: tuple[SlideEntry, int], progress: Progress
-    ) -> tuple[CachedFeatures, str, list[Pixels]]:
-        """Return the features, the slide's hash, and some tiles for the int8 calibration."""
+    ) -> tuple[CachedFeatures, str, list[Pixels], int]:
+        """Return the features, the slide's hash, some tiles for int8, and their size."""
         work = self.plan(item[0], progress)
-        features = TileFeatures(work.slide, work.grid, work.encoder, Watcher(progress))
+        features = TileFeatures(
+            work.slide, work.grid, work.encoder, Watcher(progress), None, work.readout
+        )
         features.of(stage="Reading tiles")
         rows = sample_rows(len(work.grid), item[1])
         sample = [work.slide.read_tile(work.grid[row], self.side) for row in rows]
-        return features.cache, work.slide.content_hash, sample
+        return features.cache, work.slide.content_hash, sample, work.grid[0].size
 
 
 def build_training_set(
@@ -132,7 +142,7 @@ def build_training_set(
             np.asarray(outcome[0])  # fails now, not at the end, if the cache is not shared
 
     names = unique_names((entry.path for entry in entries), {})
-    items, slides, animals, sample = [], [], [], []
+    items, places, slides, animals, sample = [], [], [], [], []
     labels_of_scan, first_name, copies = defaultdict(set), dict[str, str](), []
     for index, (_, label) in enumerate(readable):
         if isinstance(outcome := outcomes[index], tuple):
@@ -141,7 +151,7 @@ def build_training_set(
         if isinstance(outcome := outcomes[index], Slide2PixelError):
             left_out.append(str(outcome))
             continue
-        features, content, tiles = outcome
+        features, content, tiles, size = outcome
         name = names[entry.path]
         if len(labels_of_scan[content]) > 1:
             left_out.append(f"{entry.path} is the same scan as a slide with the other label.")
@@ -150,6 +160,7 @@ def build_training_set(
             copies.append(f"{name} = {first_name[content]}")
             continue
         items.append(features)
+        places.append(features.corners // size)
         sample += tiles
         animals.append(comparable(entry.columns.get("animal", "")))
         slides.append(
@@ -164,7 +175,7 @@ def build_training_set(
         [slide.model_dump() for slide in slides],
     )
     notes = [note] if copies else []
-    return TrainingSet(bags, slides, animals, model_mpp, left_out, sample, notes, key)
+    return TrainingSet(bags, places, slides, animals, model_mpp, left_out, sample, notes, key)
 
 
 def _require_enough(labels: list[int], left_out: list[str], setting: str = "") -> None:

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import zarr
 from numpy.typing import DTypeLike, NDArray
-from zarr.codecs import Crc32cCodec
+from zarr.codecs import BloscCodec, Crc32cCodec
 
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Features
@@ -20,9 +20,12 @@ from napari_slide2pixel.errors import RunError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import cache_folder, digest
 from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.scoring.readouts import Readout
 from napari_slide2pixel.slides.slide import Slide
 
 RECIPE = 2  # raise it when reading, resampling or encoding gives other features
+_LAYOUT = 2
+_CORNER_WORDS, _LOST = 4, 0xFFFF
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,40 +35,49 @@ class CachedFeatures:
     folder: Path
     corners: NDArray[np.int32]
     width: int
+    dtype: type[np.floating] = np.float32
 
     @classmethod
     def of(
-        cls, slide: Slide, grid: Sequence[Tile], encoder: Encoder, screen: object = None
+        cls,
+        slide: Slide,
+        grid: Sequence[Tile],
+        encoder: Encoder,
+        readout: Readout,
+        screen: object = None,
     ) -> "CachedFeatures":
-        """Return the cache for a slide's tiles and an encoder.
+        """Return the cache for what is read out of an encoder on a slide's tiles.
 
         `screen` names a low-precision engine, whose features are kept apart from the exact ones.
         """
-        source = (slide.content_hash, encoder.card.key, encoder.side, grid[0].size)
+        source = (slide.content_hash, encoder.card.key, encoder.side, grid[0].size, readout.key)
         folder = cache_folder() / ("features" if screen is None else "screened")
-        corners = np.array(grid, np.int32)[:, :2]
-        return cls(folder / digest(RECIPE, source, screen)[:40], corners, encoder.features)
+        corners = np.array(grid, np.int32)[:, :2].copy()
+        key = digest(RECIPE, _LAYOUT, source, screen)[:40]
+        return cls(folder / key, corners, readout.width, readout.dtype)
 
     def read(self) -> Features:
         """Return the features, with NaN for each tile that is absent or damaged."""
-        features = np.full((len(self.corners), self.width), np.nan, np.float32)
+        features: Features = np.full((len(self.corners), self.width), np.nan, self.dtype)
         wanted = {(x, y): row for row, (x, y) in enumerate(self.corners.tolist())}
         for path in sorted(self.folder.glob("[!.]*.zarr")):
             try:
                 part = np.asarray(zarr.open_array(path, mode="r")[:])
             except (OSError, ValueError, KeyError, TypeError):
                 continue
-            for (x, y), values in zip(part[:, :2].tolist(), part[:, 2:], strict=True):
+            corners, values = np.split(part, [_CORNER_WORDS], axis=1)
+            for (x, y), own in zip(corners.view(np.int32).tolist(), values, strict=True):
                 if (x, y) in wanted:
-                    features[wanted[x, y]] = values
+                    features[wanted[x, y]] = own.view(self.dtype)
         return features
 
     def add(self, rows: Sequence[int], features: Features) -> None:
-        # Each row starts with its tile's corner, under the same checksum.
-        part = np.hstack([self.corners[list(rows)], features], dtype=np.float32)
+        # Each row starts with its tile's corner, under the same checksum. A lost chunk is NaN.
+        part = np.hstack([self.corners[list(rows)].view(np.uint16), features.view(np.uint16)])
+        codecs = [BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()]
         with atomic(self.folder / f"{uuid.uuid4().hex}.zarr") as draft:
             zarr.create_array(
-                draft, data=part, chunks=part.shape, compressors=Crc32cCodec(), fill_value=np.nan
+                draft, data=part, chunks=part.shape, compressors=codecs, fill_value=_LOST
             )
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> Features:

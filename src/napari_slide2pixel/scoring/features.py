@@ -7,18 +7,16 @@ from dataclasses import dataclass
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
 from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.models.windows import TileIndices
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
+from napari_slide2pixel.scoring.readouts import Readout, pooled_features
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.reading import require_whole
-
-TileIndices = NDArray[np.intp]
-"""Places in a slide's grid."""
 
 _SAVE_EVERY = 256
 
@@ -37,6 +35,7 @@ class TileFeatures:
     """The features of a slide's tiles, read from the cache or computed when first asked for.
 
     They come from the encoder's exact engine, or from the screening engine in `screen`.
+    `readout` says what is kept of them; by default, all.
     """
 
     def __init__(
@@ -46,10 +45,11 @@ class TileFeatures:
         encoder: Encoder,
         watcher: Watcher,
         screen: tuple[object, Engine] | None = None,
+        readout: Readout | None = None,
     ) -> None:
         self._slide, self._grid, self._encoder, self._watcher = slide, grid, encoder, watcher
-        self._screen = screen
-        self.cache = CachedFeatures.of(slide, grid, encoder, screen and screen[0])
+        self._screen, self._readout = screen, readout or pooled_features(encoder)
+        self.cache = CachedFeatures.of(slide, grid, encoder, self._readout, screen and screen[0])
         self._values = self.cache.read()
 
     @property
@@ -67,10 +67,9 @@ class TileFeatures:
 
     def _compute(self, rows: TileIndices, engine: Engine, stage: str) -> None:
         def work(batch: list[int]) -> Features:
-            slide, tiles, read = self._slide, (self._grid[row] for row in batch), self._encoder.read
-            return engine.features(
-                [require_whole(slide, tile, read(slide, tile)) for tile in tiles]
-            )
+            slide, tiles, read = self._slide, [self._grid[row] for row in batch], self._encoder.read
+            pixels = [require_whole(slide, tile, read(slide, tile)) for tile in tiles]
+            return self._readout.reduce(tiles, engine.features(pixels))
 
         waiting, done = self._in_order(rows), 0
         running: dict[Future[Features], list[int]] = {}

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.special import expit
@@ -17,10 +18,11 @@ from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.scoring import screening
+from napari_slide2pixel.scoring.cells import CellScorer
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
-from napari_slide2pixel.tissue.plan import plan_slide
+from napari_slide2pixel.tissue.plan import SlidePlan, plan_slide
 
 _REPORT_EVERY_SECONDS = 1.0  # the head costs little more for many tiles than for one
 
@@ -36,7 +38,7 @@ def score_slide(
     on_tile: Callable[[Tile, float], None] | None = None,
     in_view: Callable[[], Box | None] = lambda: None,
 ) -> Scores:
-    """Score each tissue tile of a slide.
+    """Score each tissue tile of a slide, and with a cell model outline the lesion.
 
     Features are cached on disk, so a tile is not computed again for the same encoder.
 
@@ -55,20 +57,60 @@ def score_slide(
             order.
 
     Returns:
-        The tiles' scores and the slide's.
+        The tiles' scores and the slide's, its call, and any outlines with their areas.
 
     Raises:
         Slide2PixelError: The slide has no tile to score, has no pixel size, is too coarse for the
             model, or is damaged.
     """
     plan = plan_slide(slide, model.card.tiling, region=region, tissue=tissue, progress=progress)
-    grid = plan.grid
-    report = _reporter(model, grid, on_tile) if on_tile else Watcher.on_features
-    watcher = Watcher(progress, report, in_view)
+    score = _score_cells if model.card.pooling else _score_tiles
+    scores, sample = score(plan, model, exact, _Listener(plan.grid, progress, on_tile, in_view))
+    if not np.isfinite(scores.logits).all():
+        raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
+    strangeness = model.familiar.strangeness(sample) if model.familiar else None
+    return replace(scores, strangeness=strangeness, lesion=model.card.lesion)
 
+
+@dataclass(frozen=True)
+class _Listener:
+    """The caller's callbacks."""
+
+    grid: Sequence[Tile]
+    progress: Progress
+    on_tile: Callable[[Tile, float], None] | None
+    in_view: Callable[[], Box | None]
+
+    def watcher(self, logits_of: Callable[[list[int], Features], screening.Logits]) -> Watcher:
+        """Return a watcher that reports provisional scores, about once a second."""
+        unreported: dict[int, Features] = {}
+        due = 0.0
+
+        def report(rows: list[int], features: Features) -> None:
+            nonlocal due
+            if not self.on_tile:
+                return
+            if unreported and len(next(iter(unreported.values()))) != features.shape[1]:
+                unreported.clear()  # another engine's, whose tiles come again or are confirmed
+            unreported.update(zip(rows, features, strict=True))
+            if time.monotonic() >= due:
+                scores = expit(logits_of(list(unreported), np.stack(list(unreported.values()))))
+                for row, score in zip(unreported, scores.tolist(), strict=True):
+                    self.on_tile(self.grid[row], score if np.isfinite(score) else 1.0)
+                unreported.clear()
+                due = time.monotonic() + _REPORT_EVERY_SECONDS
+
+        return Watcher(self.progress, report, self.in_view)
+
+
+def _score_tiles(
+    plan: SlidePlan, model: Model, exact: bool, listener: _Listener
+) -> tuple[Scores, Features]:
+    """Return a tile model's scores, and the features of a sample of the tiles."""
+    slide, grid = plan.slide, plan.grid
+    watcher = listener.watcher(lambda rows, features: tile_logits(model.head, features))
     precise = TileFeatures(slide, grid, model.encoder, watcher)
-    worth_it = not exact and precise.absent and len(grid) >= screening.FEWEST_TILES
-    if worth_it and (screen := rough_engine(slide, grid, model, progress)):
+    if not exact and precise.absent and (screen := rough_engine(plan, model, listener.progress)):
         rough = TileFeatures(slide, grid, model.encoder, watcher, screen)
         logits, is_exact = screening.screen_and_confirm(
             len(grid),
@@ -77,17 +119,26 @@ def score_slide(
         )
     else:
         logits, is_exact = tile_logits(model.head, precise.of()), np.ones(len(grid), bool)
-    if not np.isfinite(logits).all():
-        raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
-    sample = precise.of(sample_rows(len(grid)))
-    strangeness = model.familiar.strangeness(sample) if model.familiar else None
-    return Scores(grid, logits, is_exact, plan.coverage, strangeness)
+    return Scores(grid, logits, is_exact, plan.coverage), precise.of(sample_rows(len(grid)))
 
 
-def rough_engine(
-    slide: Slide, grid: Sequence[Tile], model: Model, progress: Progress
-) -> tuple[object, Engine] | None:
-    """Return a cache key and a low-precision engine for screening, or None if there is none."""
+def _score_cells(
+    plan: SlidePlan, model: Model, exact: bool, listener: _Listener
+) -> tuple[Scores, Features]:
+    """Return a cell model's scores, and the features of a sample of the tiles."""
+    watcher = listener.watcher(lambda rows, cells: scorer.tile_logits_alone(rows, cells))
+    scorer: CellScorer = CellScorer(plan, model, plan.grid, watcher)
+    may_screen = not exact and scorer.precise.absent
+    scored = scorer.score(rough_engine(plan, model, listener.progress) if may_screen else None)
+    scores = Scores(plan.grid, scored.logits, scored.exact, plan.coverage, foci=scored.foci)
+    return scores, scorer.sample_features()
+
+
+def rough_engine(plan: SlidePlan, model: Model, progress: Progress) -> tuple[object, Engine] | None:
+    """Return a cache key and a low-precision engine, or None where screening would not pay."""
+    slide, grid = plan.slide, plan.grid
+    if len(grid) < screening.FEWEST_TILES:
+        return None
     progress("Preparing the network", 0, 0)
     encoder, stored = model.encoder, model.card.calibration
     if not encoder.can_screen:
@@ -100,22 +151,3 @@ def rough_engine(
     own = encoder.calibrate(encoder.read(slide, grid[row]) for row in rows)
     engine = encoder.quantised(own, keep=False) if own else None
     return (own, engine) if engine else None
-
-
-def _reporter(
-    model: Model, grid: Sequence[Tile], on_tile: Callable[[Tile, float], None]
-) -> Callable[[list[int], Features], None]:
-    unreported: dict[int, Features] = {}
-    due = 0.0
-
-    def report(rows: list[int], features: Features) -> None:
-        nonlocal due
-        unreported.update(zip(rows, features, strict=True))
-        if time.monotonic() >= due:
-            scores = expit(tile_logits(model.head, np.stack(list(unreported.values()))))
-            for row, score in zip(unreported, scores.tolist(), strict=True):
-                on_tile(grid[row], score if np.isfinite(score) else 1.0)
-            unreported.clear()
-            due = time.monotonic() + _REPORT_EVERY_SECONDS
-
-    return report

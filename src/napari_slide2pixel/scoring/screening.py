@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 
 from napari_slide2pixel.models.familiarity import SAMPLE_TILES, sample_rows
+from napari_slide2pixel.models.windows import TileIndices
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
-from napari_slide2pixel.scoring.features import TileIndices
 
 Logits = NDArray[np.float64]
 
@@ -20,7 +20,7 @@ TOP_TILES, TOLERANCE = 10, 0.05
 FEWEST_TILES = 100
 """On a smaller slide the tiles that are always exact leave little to save."""
 _DEVIATIONS, _BEYOND_THE_WORST = 4.0, 1.25
-_MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
+MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
 
 
 def screen_and_confirm(
@@ -30,17 +30,17 @@ def screen_and_confirm(
     rows, known = np.arange(count), np.full(count, np.nan)
     sample = sample_rows(count)
     known[sample] = exact(sample)
-    estimates, margin = _corrected(rough(sample), known[sample])
-    if _could_be_off(estimates, margin).mean() > _MOST_CONFIRMED:
+    estimates, margin = corrected(rough(sample), known[sample])
+    if could_be_off(estimates, margin).mean() > MOST_CONFIRMED:
         return exact(rows), np.ones(count, bool)
 
     screened = rough(rows)
     while True:
-        estimates, margin = _corrected(screened, known)
+        estimates, margin = corrected(screened, known)
         is_exact = ~np.isnan(known)
         lowest = np.where(is_exact, known, estimates - margin)
         bar = np.sort(np.nan_to_num(lowest, nan=-np.inf))[-min(TOP_TILES, count)]
-        doubtful = ~is_exact & (_could_be_off(estimates, margin) | (estimates + margin >= bar))
+        doubtful = ~is_exact & (could_be_off(estimates, margin) | (estimates + margin >= bar))
         if not doubtful.any():
             return np.where(is_exact, known, estimates), is_exact
         # The highest first: they raise the bar, and sharpen the margin for the rest.
@@ -49,7 +49,7 @@ def screen_and_confirm(
         known[batch] = exact(batch)
 
 
-def _corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
+def corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
     """Return screened logits less their bias on this slide, and how far off each may still be."""
     screened = np.where(np.isfinite(screened), screened, np.nan)  # half precision can overflow
     measured = np.flatnonzero(~np.isnan(known - screened))
@@ -64,7 +64,7 @@ def _corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
     return screened + errors.mean(), np.maximum(usual, worst[reach])
 
 
-def _could_be_off(estimates: Logits, margin: Logits) -> NDArray[np.bool_]:
+def could_be_off(estimates: Logits, margin: Logits) -> NDArray[np.bool_]:
     distance = np.abs(estimates - CUT_OFF_LOGIT)  # an error toward the cut-off moves the score most
     is_safe = (distance > margin) & (expit(distance) - expit(distance - margin) <= TOLERANCE)
     return np.asarray(~is_safe)

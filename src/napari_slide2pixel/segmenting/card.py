@@ -73,7 +73,7 @@ class SegmenterCard(BaseModel, frozen=True):
         slides: The slides that it was trained and validated on.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     classes: list[str] = Field(min_length=2, max_length=255)
     backbone: Backbone
     encoder: str

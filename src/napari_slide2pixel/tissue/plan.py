@@ -1,9 +1,10 @@
 """The one plan for a slide: its tiles, what they examine, and why the rest is left out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 from numpy.typing import NDArray
@@ -34,6 +35,11 @@ class Tiling:
     min_tissue: float = MIN_TISSUE
     always_resampled: bool = False
     """Whether even a slide of nearly that pixel size is resampled, as WSInfer does it."""
+    cells: int | None = None
+    """Cells along a tile's side, for a model that leaves out glass and pen cell by cell.
+
+    Such a model gets every tile with any tissue, whatever `min_tissue` is.
+    """
 
     def size_on(self, slide: Slide) -> int:
         """Return the side of the tiles in a slide's level-0 pixels."""
@@ -89,15 +95,40 @@ class SlidePlan:
 
     def grid_from(self, x: int, y: int) -> list[Tile]:
         """Return the tiles that the same rule keeps of a grid that starts elsewhere."""
-        kept = self._shares(self.tissue.cells, x, y) >= self.tiling.min_tissue - 1e-9
-        if self.tissue.ink.any():
-            kept &= self._shares(self.tissue.ink, x, y) <= MOST_INK
+        if self.tiling.cells:
+            kept = self._shares(self.tissue.cells, x, y) > 0
+        else:
+            kept = self._shares(self.tissue.cells, x, y) >= self.tiling.min_tissue - 1e-9
+            if self.tissue.ink.any():
+                kept &= self._shares(self.tissue.ink, x, y) <= MOST_INK
         size = self.size
-        return [Tile(x + c * size, y + r * size, size) for r, c in np.argwhere(kept).tolist()]
+        tiles = [Tile(x + c * size, y + r * size, size) for r, c in np.argwhere(kept).tolist()]
+        return self.with_cells(tiles) if self.tiling.cells else tiles
+
+    def examined_cells(self, tiles: Sequence[Tile]) -> Mask:
+        """Return (tiles, rows, columns): the cells whose centre lies on tissue and under no pen."""
+        assert self.tiling.cells
+        centres = (np.arange(self.tiling.cells) + 0.5) * self.size / self.tiling.cells
+        corners = np.array(tiles, int).reshape(-1, 3)
+        xs, ys = corners[:, 0, None, None] + centres, corners[:, 1, None, None] + centres[:, None]
+        inside = (xs >= 0) & (xs < self.slide.width) & (ys >= 0) & (ys < self.slide.height)
+        rows, columns = (
+            (along // self.tissue.step).astype(int).clip(0, count - 1)
+            for along, count in zip((ys, xs), self.tissue.cells.shape, strict=True)
+        )
+        return np.asarray(
+            inside & self.tissue.cells[rows, columns] & ~self.tissue.ink[rows, columns]
+        )
+
+    def with_cells(self, tiles: Sequence[Tile]) -> list[Tile]:
+        """Return those of the tiles that have a cell to examine."""
+        return list(compress(tiles, map(np.any, self.examined_cells(tiles))))
 
     @cached_property
     def coverage(self) -> Coverage:
         unexamined = self.tissue.cells & ~self._under(self.grid)
+        if self.tiling.cells:
+            unexamined |= self.tissue.cells & self.tissue.ink
         share = 1 - np.count_nonzero(unexamined) / np.count_nonzero(self.tissue.cells)
         partial = self.region is not None or self.tissue.trimmed
         return Coverage(float(share), partial, unexamined, self.tissue.step)
@@ -107,8 +138,8 @@ class SlidePlan:
         places = np.argwhere(self._shares(self.tissue.ink, 0, 0) > MOST_INK).tolist()
         inked = [Tile(column * self.size, row * self.size, self.size) for row, column in places]
         reasons = np.full(self.tissue.cells.shape, LeftOut.TOO_LITTLE_TISSUE, np.uint8)
-        reasons[self._under(inked)] = LeftOut.PEN
         reasons[self._under(self._eligible)] = LeftOut.OUTSIDE_THE_REGION
+        reasons[self.tissue.ink if self.tiling.cells else self._under(inked)] = LeftOut.PEN
         return reasons * self.coverage.unexamined
 
     @cached_property
@@ -157,9 +188,12 @@ def plan_slide(
     if plan.grid_from(0, 0):
         raise Slide2PixelError(f"The region holds no tile of tissue in {slide.path}.")
     pen = "free of pen marks and " if plan.tissue.ink.any() else ""
+    rule = f"no tile of {size} px is {pen}at least {tiling.min_tissue:.0%} tissue"
+    if tiling.cells:
+        rule = "all of it is glass or pen" if pen else "all of it is glass"
     raise Slide2PixelError(
-        f"No tissue to score was found in {slide.path}: no tile of {size} px is {pen}at "
-        f"least {tiling.min_tissue:.0%} tissue. Check that it is an H&E slide and that its pixel "
+        f"No tissue to score was found in {slide.path}: {rule}. "
+        "Check that it is an H&E slide and that its pixel "
         f"size, {slide.require_mpp():.3g} µm, is right."
     )
 

@@ -41,6 +41,24 @@ class OperatingPoint(BaseModel, frozen=True):
     specificity: float
 
 
+class CellChoice(BaseModel, frozen=True):
+    """What validation chose for a cell model.
+
+    Attributes:
+        start: The first guess at the lesion that the scorer grew from.
+        shrinkage: How far the covariance of healthy tissue was shrunk.
+        window: The window's side, in cells.
+        cut_off: The window mean that gets a score of 0.5, in standard deviations of healthy blocks.
+        slope: Logits for each such standard deviation.
+    """
+
+    start: str
+    shrinkage: float
+    window: int
+    cut_off: float
+    slope: float
+
+
 class FitRecord(BaseModel, frozen=True):
     """How the training of one head went.
 
@@ -54,13 +72,14 @@ class FitRecord(BaseModel, frozen=True):
         validation_studies: The studies that chose its epoch.
     """
 
-    head: Literal["mlp", "linear"]
+    head: Literal["cells", "mlp", "linear"]
     learned: bool
     epoch: int | None
     training_losses: list[float]
     validation_losses: list[float]
     training_studies: list[str]
     validation_studies: list[str]
+    choice: CellChoice | None = None
 
 
 class FoldRecord(FitRecord, SlideFigures, frozen=True):
@@ -91,7 +110,7 @@ class TrainingMetrics(BaseModel, frozen=True):
         final: The training of the model that was saved.
     """
 
-    format_version: Literal[1] = 1
+    format_version: Literal[1, 2] = 2
     auc_mean: float
     auc_std: float
     pooled: SlideFigures

@@ -58,20 +58,24 @@ def require_both_classes(labels: SlideLabels) -> None:
 
 
 def split_slides(
-    labels: SlideLabels, studies: Sequence[str], animals: Sequence[str], seed: int
+    labels: SlideLabels,
+    studies: Sequence[str],
+    animals: Sequence[str],
+    seed: int,
+    most_parts: int = PARTS,
 ) -> Split:
     """Split by study where the data allow it. An empty study or animal is an unknown one."""
     require_both_classes(labels)
     by: Literal["study", "animal", "slide"] = "study"
     notes = []
-    parts = deal(labels, studies, PARTS, seed)
+    parts = deal(labels, studies, most_parts, seed)
     if len(parts) < FEWEST_PARTS:
         by = "animal" if any(animals) else "slide"
         units = [
             repr((study, animal) if animal else index)
             for index, (study, animal) in enumerate(zip(studies, animals, strict=True))
         ]
-        parts = deal(labels, units, PARTS, seed)
+        parts = deal(labels, units, most_parts, seed)
         if len(parts) < FEWEST_PARTS:
             raise Slide2PixelError(
                 f"Training needs at least {FEWEST_PARTS} animals with the lesion and "

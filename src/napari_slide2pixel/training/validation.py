@@ -71,7 +71,7 @@ def _run_fold(
         record=FoldRecord(
             **fit_record(fit, studies).model_dump(),
             **slide_figures(test.labels, logits).model_dump(),
-            test_studies=_studies_of(fold.test, studies),
+            test_studies=studies_of(fold.test, studies),
         ),
         test_logits=logits.tolist(),
         validation_logits=validation_logits(fit, bags, progress).tolist(),
@@ -90,10 +90,10 @@ def fit_record(fit: Fit, studies: Sequence[str]) -> FitRecord:
         epoch=fit.mlp.epoch if fit.mlp else None,
         training_losses=fit.mlp.training_losses if fit.mlp else [],
         validation_losses=fit.mlp.validation_losses if fit.mlp else [],
-        training_studies=_studies_of(fit.training, studies),
-        validation_studies=_studies_of(fit.validation, studies),
+        training_studies=studies_of(fit.training, studies),
+        validation_studies=studies_of(fit.validation, studies),
     )
 
 
-def _studies_of(slides: Indices, studies: Sequence[str]) -> list[str]:
+def studies_of(slides: Indices, studies: Sequence[str]) -> list[str]:
     return sorted({studies[index] for index in slides} - {""})

@@ -1,0 +1,44 @@
+"""A cell model's head: a linear scorer of cells, pooled over a window."""
+
+from pathlib import Path
+
+import torch
+from safetensors.torch import load_file
+from torch import nn
+
+from napari_slide2pixel.models.card import Pooling
+from napari_slide2pixel.models.windows import fewest_cells
+
+
+class CellHead(nn.Module):
+    """Scores cells. Called as a module, it scores a tile by itself, as other programs need it."""
+
+    def __init__(self, weight: torch.Tensor, bias: torch.Tensor, pooling: Pooling) -> None:
+        """Take a weight of shape (lesions, channels), and a bias for each lesion."""
+        super().__init__()
+        self.weight = nn.Parameter(weight, requires_grad=False)
+        self.bias = nn.Parameter(bias, requires_grad=False)
+        self.pooling = pooling
+
+    def cells(self, features: torch.Tensor) -> torch.Tensor:
+        """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features."""
+        side = self.pooling.cells
+        logits = self.weight @ features.reshape(-1, self.weight.shape[1], side * side)
+        return (logits + self.bias[:, None]).reshape(-1, len(self.bias), side, side)
+
+    def forward(self, features: torch.Tensor) -> torch.Tensor:
+        window, healthy = self.pooling.window, self.pooling.healthy_logit
+
+        def summed(values: torch.Tensor) -> torch.Tensor:
+            padded = nn.functional.pad(values, [window // 2] * 4)
+            return nn.functional.avg_pool2d(padded, window, 1) * window**2
+
+        excess = self.cells(features) - healthy
+        counts = summed(torch.ones_like(excess)).clamp(min=fewest_cells(window))
+        best = (summed(excess) / counts).amax((2, 3))[:, 0] + healthy
+        return torch.stack([torch.zeros_like(best), best], -1)
+
+
+def load_cell_head(path: Path, pooling: Pooling) -> CellHead:
+    state = load_file(path)
+    return CellHead(state["weight"], state["bias"], pooling).eval()

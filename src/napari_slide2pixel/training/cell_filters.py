@@ -1,0 +1,175 @@
+"""Linear scorers of cells, from slide labels alone.
+
+Every cell of a lesion-free slide is healthy, which gives healthy tissue's mean and covariance. A
+scorer is the matched filter for the lesion's mean features against that background. Those features
+are found by turns: from a first guess, take the blocks that score as healthy tissue rarely does,
+average them, and filter again.
+
+The scorers of all folds are the columns of one matrix, so that each step reads each slide once.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.scoring.readouts import split_blocks
+from napari_slide2pixel.training.bags import Bags, Indices
+
+SHRINKAGES = (0.3, 3.0, 30.0)
+"""Added to the standardised covariance. A low one finds subtle lesions, and a high one ignores what
+only tells laboratories apart."""
+STARTS = ("mean", "oddest", "maxima")
+"""First guesses at the lesion: one that fills a slide, a small one, one less odd than dust."""
+ROUNDS = 4
+_LEAST_EXAMINED = 0.4
+_LESION_ODDS = (
+    3  # a block is taken for lesion where such scores are so much commoner than in health
+)
+_BINS, _BINS_PER_DEVIATION = 400, 10
+
+
+@dataclass(frozen=True)
+class Filters:
+    """Scorers whose unit is the standard deviation of healthy blocks, about their mean.
+
+    `weights` is (fits, candidates, channels), and `biases` is (fits, candidates).
+    """
+
+    weights: torch.Tensor
+    biases: torch.Tensor
+
+    def scores(self, blocks: torch.Tensor) -> torch.Tensor:
+        """Return (blocks, fits, candidates)."""
+        flat = blocks @ self.weights.flatten(0, 1).T
+        return flat.reshape(-1, *self.biases.shape) + self.biases
+
+
+def candidate_names() -> list[tuple[float, str]]:
+    """Return the shrinkage and the start of each candidate."""
+    return [(shrinkage, start) for shrinkage in SHRINKAGES for start in STARTS]
+
+
+def fit_filters(bags: Bags, parts: Sequence[Indices], progress: Progress) -> Filters:
+    """Return candidates for each fit: leaving out each part in turn, and last none."""
+    slides = _Slides(bags, parts, progress)
+    background = _Background(slides)
+    lesion = _first_guesses(slides, background).repeat(1, len(SHRINKAGES), 1)
+    for _ in range(ROUNDS):
+        filters = background.filters(lesion)
+        lesion = _mean_above(slides, filters, _bars(slides, filters)) - background.mean[:, None]
+    return background.filters(lesion)
+
+
+class _Slides:
+    """The slides' blocks, streamed, with the fits that each slide takes part in."""
+
+    def __init__(self, bags: Bags, parts: Sequence[Indices], progress: Progress) -> None:
+        self._bags, self._progress = bags, progress
+        self.part_of: NDArray[np.intp] = np.empty(len(bags), np.intp)
+        for number, part in enumerate(parts):
+            self.part_of[part] = number
+        self.trains = 1 - torch.eye(len(parts), len(parts) + 1)
+        """(parts, fits): 1 where a part is among a fit's training slides."""
+        labels = torch.eye(2)[torch.from_numpy(bags.labels)]
+        self.counts = labels.T @ self.trains[self.part_of]
+        """(labels, fits): the number of training slides."""
+
+    def stream(
+        self, stage: str, label: int | None = None
+    ) -> Iterator[tuple[int, int, torch.Tensor]]:
+        """Yield each slide's label, its part, and its blocks in half precision."""
+        wanted = [n for n, own in enumerate(self._bags.labels) if label in (None, own)]
+        for done, index in enumerate(wanted):
+            self._progress(stage, done, len(wanted))
+            shares, means = split_blocks(np.asarray(self._bags.items[index]))
+            blocks = means[shares >= min(_LEAST_EXAMINED, shares.max())]
+            yield int(self._bags.labels[index]), self.part_of[index], torch.from_numpy(blocks)
+
+
+def _pieces(blocks: torch.Tensor) -> Iterator[torch.Tensor]:
+    return (piece.float() for piece in blocks.split(4096))
+
+
+class _Background:
+    """Healthy tissue's mean and covariance, for each fit. Every slide weighs the same."""
+
+    def __init__(self, slides: _Slides) -> None:
+        sums = products = torch.zeros(0)
+        for _, part, blocks in slides.stream("Measuring healthy tissue", label=0):
+            if not sums.numel():
+                sums = torch.zeros(len(slides.trains), blocks.shape[1], dtype=torch.float64)
+                products = sums.new_zeros(*sums.shape, blocks.shape[1])
+            for piece in _pieces(blocks):
+                sums[part] += piece.sum(0) / len(blocks)
+                products[part] += piece.T @ piece / len(blocks)
+        shares = (slides.trains / slides.counts[0]).T.double()
+        mean = shares @ sums
+        covariance = torch.tensordot(shares, products, 1) - mean[:, :, None] * mean[:, None]
+        spread = covariance.diagonal(0, 1, 2).clamp(min=0).sqrt()
+        spread += 0.05 * spread.mean(1, keepdim=True) + 1e-6  # some channels are never active
+        variances, axes = torch.linalg.eigh(covariance / spread[:, :, None] / spread[:, None])
+        self.mean, self._variances = mean.float(), variances.clamp(min=0).float()
+        self._axes = (axes / spread[:, :, None]).float()
+
+    def oddness(self, blocks: torch.Tensor, fit: int) -> torch.Tensor:
+        """Return each block's squared Mahalanobis distance from healthy tissue."""
+        along = (blocks - self.mean[fit]) @ self._axes[fit]
+        return torch.mv(along.square(), 1 / (self._variances[fit] + SHRINKAGES[0]))
+
+    def filters(self, lesion: torch.Tensor) -> Filters:
+        """Take (fits, candidates, channels): how the lesion differs from healthy tissue."""
+        shrinkage = torch.tensor([own for own, _ in candidate_names()])[:, None]
+        along = (lesion @ self._axes) / (self._variances[:, None] + shrinkage)
+        deviation = (along.square() * self._variances[:, None]).sum(-1, keepdim=True).sqrt()
+        weights = (along / deviation.clamp(min=1e-12)) @ self._axes.mT
+        return Filters(weights, -(weights * self.mean[:, None]).sum(-1))
+
+
+def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
+    """Return (fits, starts, channels): ways in which lesion slides differ from the others."""
+    fits, channels = background.mean.shape
+    sums = torch.zeros(2, fits, len(STARTS), channels)
+    for label, part, blocks in slides.stream("Finding unusual tissue"):
+        mean = torch.stack([piece.sum(0) for piece in _pieces(blocks)]).sum(0) / len(blocks)
+        for fit in slides.trains[part].nonzero()[:, 0].tolist():
+            oddness = torch.cat([background.oddness(piece, fit) for piece in _pieces(blocks)])
+            sums[label, fit] += torch.stack([mean, blocks[oddness.argmax()], blocks.amax(0)])
+    means = sums / slides.counts[:, :, None, None]
+    return means[1] - means[0]
+
+
+def _bars(slides: _Slides, filters: Filters) -> torch.Tensor:
+    """Return (fits, candidates): the score from which a block is taken for lesion."""
+    shape = filters.biases.shape
+    histograms, tops = (
+        torch.zeros(2, *shape, _BINS, dtype=torch.float64),
+        torch.zeros(*shape, _BINS),
+    )
+    for label, part, blocks in slides.stream("Looking for the lesion"):
+        scores = torch.cat([filters.scores(piece) for piece in _pieces(blocks)]).permute(1, 2, 0)
+        bins = (scores * _BINS_PER_DEVIATION + _BINS // 10).clamp(0, _BINS - 1).long()
+        takes_part = slides.trains[part][:, None, None]
+        weight = (takes_part / slides.counts[label][:, None, None] / len(blocks)).double()
+        histograms[label].scatter_add_(2, bins, weight.expand_as(bins))
+        if label:
+            tops.scatter_add_(2, bins.amax(2, keepdim=True), takes_part.expand(*shape, 1))
+    healthy, lesion = histograms.flip(-1).cumsum(-1).flip(-1)
+    best = (lesion - _LESION_ODDS * healthy).argmax(-1)
+    # Half of the lesion slides must give a block, or a few oddities could stand for the lesion.
+    median_top = (tops.cumsum(-1) >= tops.sum(-1, keepdim=True) / 2).int().argmax(-1)
+    return (torch.minimum(best, median_top) - _BINS // 10) / _BINS_PER_DEVIATION
+
+
+def _mean_above(slides: _Slides, filters: Filters, bars: torch.Tensor) -> torch.Tensor:
+    """Return (fits, candidates, channels): the mean of the blocks that are taken for lesion."""
+    sums, counts = torch.zeros_like(filters.weights), torch.zeros_like(filters.biases)
+    for _, part, blocks in slides.stream("Looking for the lesion", label=1):
+        for piece in _pieces(blocks):
+            taken = (filters.scores(piece) >= bars) * slides.trains[part][:, None] / len(blocks)
+            sums += torch.tensordot(taken, piece, ([0], [0]))
+            counts += taken.sum(0)
+    return sums / counts.clamp(min=1e-30)[..., None]

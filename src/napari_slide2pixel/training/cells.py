@@ -1,0 +1,141 @@
+"""Training a cell model: validation chooses the scorer, the window and the cut-off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import ndimage, optimize
+from scipy.special import expit
+
+from napari_slide2pixel.models.card import Pooling
+from napari_slide2pixel.models.cell_head import CellHead
+from napari_slide2pixel.models.windows import BLOCKS, fewest_cells, in_parts, window_of
+from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.scoring.readouts import split_blocks
+from napari_slide2pixel.training.bags import Bags, Indices
+from napari_slide2pixel.training.cell_filters import Filters, candidate_names, fit_filters
+from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
+from napari_slide2pixel.training.records import CellChoice
+
+WINDOW_BLOCKS = (1, 2, 3, 4)
+SENSITIVITY = 0.9
+_LOWEST_CUT_OFF, _SLOPES = 0.1, (0.5, 3.0)
+
+
+@dataclass(frozen=True)
+class CellFit:
+    """A trained cell model, with its cross-validation."""
+
+    head: CellHead
+    choice: CellChoice
+    fold_choices: list[CellChoice]
+    test_logits: Logits
+    """Each slide's, from a scorer and a choice that its part had no say in."""
+    validation_logits: Logits
+    """Each slide's under the final choice, from a scorer that did not see its part."""
+
+
+def fit_cells(
+    bags: Bags,
+    places: Sequence[NDArray[np.integer]],
+    parts: Sequence[Indices],
+    cells: int,
+    progress: Progress,
+) -> CellFit:
+    """Train on bags of block features. Every part is tested once.
+
+    `places` holds each slide's tiles as (column, row), and a tile has `cells` a side.
+    """
+    filters, labels = fit_filters(bags, parts, progress), bags.labels
+    tops = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS)))
+    for fold, part in enumerate(parts):
+        progress("Testing", fold, len(parts))
+        for index in part:
+            rows = np.asarray(bags.items[index])
+            tops[index] = _top_windows(rows, places[index], filters, fold, cells)
+
+    test_logits, fold_choices = np.empty(len(bags)), []
+    for part in parts:
+        others = np.setdiff1d(np.arange(len(bags)), part)
+        choice, place = _choose(tops[others], labels[others], cells)
+        test_logits[part] = choice.slope * (tops[part][:, *place] - choice.cut_off)
+        fold_choices.append(choice)
+
+    choice, place = _choose(tops, labels, cells)
+    weight, bias = filters.weights[-1, place[0]], filters.biases[-1, place[0]]
+    healthy = -choice.slope * choice.cut_off
+    pooling = Pooling(cells=cells, window=choice.window, healthy_logit=healthy)
+    head = CellHead(choice.slope * weight[None], choice.slope * bias[None] + healthy, pooling)
+    validation_logits = choice.slope * tops[:, *place] + healthy
+    return CellFit(head.eval(), choice, fold_choices, test_logits, validation_logits)
+
+
+def _top_windows(
+    rows: NDArray[np.floating], places: NDArray[np.integer], filters: Filters, fit: int, cells: int
+) -> NDArray[np.float64]:
+    """Return (candidates, windows): a slide's highest mean over a square of blocks."""
+    shares, means = split_blocks(rows.astype(np.float16, copy=False))
+    scores = np.vstack(
+        [
+            filters.scores(torch.from_numpy(means[part]).flatten(0, 1).float())[:, fit]
+            for part in in_parts(len(rows))
+        ]
+    )
+    down, across = np.divmod(np.arange(BLOCKS**2), BLOCKS)
+    corners = (places - places.min(axis=0)) * BLOCKS
+    ys, xs = (corners[:, 1, None] + down).ravel(), (corners[:, 0, None] + across).ravel()
+    planes = np.zeros((1 + scores.shape[1], ys.max() + 1, xs.max() + 1), np.float32)
+    planes[:, ys, xs] = shares.ravel() * np.vstack([np.ones(len(scores)), scores.T])
+    planes = np.pad(planes, [(0, 0), *[(max(WINDOW_BLOCKS) // 2,) * 2] * 2])
+    tops = []
+    for blocks in WINDOW_BLOCKS:
+        window = window_of(blocks, cells)
+        examined, *sums = ndimage.uniform_filter(planes, (1, blocks, blocks), mode="constant")
+        means_here = np.array(sums) / np.maximum(examined, fewest_cells(window) / window**2)
+        tops.append(means_here[:, examined > 1e-3].max(axis=1))
+    return np.array(tops, float).T
+
+
+def _choose(
+    tops: NDArray[np.float64], labels: SlideLabels, cells: int
+) -> tuple[CellChoice, tuple[int, int]]:
+    """Return the candidate and window that best tell the slides apart, and their indices."""
+    candidate, window = place = max(
+        np.ndindex(tops.shape[1], tops.shape[2]), key=lambda at: _separation(tops[:, *at], labels)
+    )
+    chosen = tops[:, candidate, window]
+    cut_off = max(choose_cut_off(chosen, labels, SENSITIVITY), _LOWEST_CUT_OFF)
+    slope = optimize.minimize_scalar(
+        lambda slope: cross_entropy(labels, slope * (chosen - cut_off)), bounds=_SLOPES
+    ).x
+    shrinkage, start = candidate_names()[candidate]
+    choice = CellChoice(
+        start=start,
+        shrinkage=shrinkage,
+        window=window_of(WINDOW_BLOCKS[window], cells),
+        cut_off=cut_off,
+        slope=slope,
+    )
+    return choice, (place[0], place[1])
+
+
+def _separation(scores: Logits, labels: SlideLabels) -> float:
+    """Return a smoothed ROC AUC, which still prefers the wider gap where the AUC itself is 1."""
+    lesion, healthy = scores[labels == 1], scores[labels == 0]
+    return -float(expit(2 * (healthy - lesion[:, None]) / (healthy.std() + 1e-9)).mean())
+
+
+def choose_cut_off(scores: Logits, labels: SlideLabels, sensitivity: float) -> float:
+    """Return the cut-off with the most sensitivity plus specificity, of those sensitive enough.
+
+    It lies midway between two slides' scores, so in the middle of any gap between the classes.
+    """
+    ordered = np.unique(scores)
+    candidates = np.r_[ordered[0] - 1e-6, (ordered[1:] + ordered[:-1]) / 2]
+    lesion, healthy = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
+    found = 1 - np.searchsorted(lesion, candidates) / len(lesion)
+    cleared = np.searchsorted(healthy, candidates) / len(healthy)
+    merit = np.where(found >= sensitivity - 1e-9, (found + cleared).round(9), -1)
+    return float(candidates[merit.argmax()])
