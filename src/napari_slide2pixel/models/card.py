@@ -157,7 +157,8 @@ class ModelCard(BaseModel, frozen=True):
         )
         if (healthy := tested.healthy_slides) and tested.healthy_slides_cleared is not None:
             cleared = tested.healthy_slides_cleared
-            text += f", and cleared {cleared} of {healthy} without (specificity {cleared / healthy:.0%})"
+            text += f", and cleared {cleared} of {healthy} without"
+            text += f" (specificity {cleared / healthy:.0%})"
         text += "."
         if self.synthetic:
             text += " It was trained on SYNTHETIC slides: its scores say nothing about real tissue."

@@ -15,13 +15,15 @@ from napari_slide2pixel.models.windows import BLOCKS, fewest_cells, in_parts, wi
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.training.bags import Bags, Indices
-from napari_slide2pixel.training.cell_filters import Filters, candidate_names, fit_filters
+from napari_slide2pixel.training.cell_filters import STARTS, Filters, candidate_names, fit_filters
 from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
 from napari_slide2pixel.training.records import CellChoice
 
-WINDOW_BLOCKS = (1, 2, 3, 4)
+WINDOW_BLOCKS = (2, 1, 3, 4)
+"""The sides of the windows that are tried. A tie goes to the earlier one."""
 SENSITIVITY = 0.9
 _LOWEST_CUT_OFF, _SLOPES = 0.1, (0.5, 3.0)
+_TIE = 0.5  # standard errors; few enough that one slide can decide among nearly perfect candidates
 
 
 @dataclass(frozen=True)
@@ -102,9 +104,11 @@ def _choose(
     tops: NDArray[np.float64], labels: SlideLabels, cells: int
 ) -> tuple[CellChoice, tuple[int, int]]:
     """Return the candidate and window that best tell the slides apart, and their indices."""
-    candidate, window = place = max(
-        np.ndindex(tops.shape[1], tops.shape[2]), key=lambda at: _separation(tops[:, *at], labels)
-    )
+    overlaps = {at: _overlap(tops[:, *at], labels) for at in np.ndindex(tops.shape[1:])}
+    best = min(overlaps.values(), key=np.mean)
+    ties = [at for at, overlap in overlaps.items() if _is_tied(overlap, best, labels)]
+    starts = [STARTS.index(start) for _, start in candidate_names()]
+    candidate, window = min(ties, key=lambda at: (at[1], starts[at[0]], overlaps[at].mean()))
     chosen = tops[:, candidate, window]
     cut_off = max(choose_cut_off(chosen, labels, SENSITIVITY), _LOWEST_CUT_OFF)
     slope = optimize.minimize_scalar(
@@ -118,13 +122,26 @@ def _choose(
         cut_off=cut_off,
         slope=slope,
     )
-    return choice, (place[0], place[1])
+    return choice, (candidate, window)
 
 
-def _separation(scores: Logits, labels: SlideLabels) -> float:
-    """Return a smoothed ROC AUC, which still prefers the wider gap where the AUC itself is 1."""
+def _overlap(scores: Logits, labels: SlideLabels) -> NDArray[np.float64]:
+    """Return for each slide the share of the other class that it is ranked wrongly against.
+
+    The mean is one minus the ROC AUC, but smoothed, so that a wider gap wins where the AUC is 1.
+    """
     lesion, healthy = scores[labels == 1], scores[labels == 0]
-    return -float(expit(2 * (healthy - lesion[:, None]) / (healthy.std() + 1e-9)).mean())
+    wrong = expit(2 * (healthy - lesion[:, None]) / (healthy.std() + 1e-9))
+    overlap = np.empty(len(scores))
+    overlap[labels == 1], overlap[labels == 0] = wrong.mean(axis=1), wrong.mean(axis=0)
+    return overlap
+
+
+def _is_tied(overlap: NDArray[np.float64], best: NDArray[np.float64], labels: SlideLabels) -> bool:
+    """Return whether chance could explain the difference, by DeLong's paired standard error."""
+    worse_by = overlap - best
+    variance = sum(own.var() / len(own) for own in (worse_by[labels == 0], worse_by[labels == 1]))
+    return bool(worse_by.mean() <= _TIE * variance**0.5)
 
 
 def choose_cut_off(scores: Logits, labels: SlideLabels, sensitivity: float) -> float:
