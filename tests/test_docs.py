@@ -1,11 +1,14 @@
-"""The manual's examples, run on small stand-ins for the files that they name."""
+"""The manual: its examples run on small stand-ins, and its references are complete."""
 
 import functools
+import inspect
+import pkgutil
 import re
 import shlex
 import shutil
 from pathlib import Path
 
+import griffe
 import pytest
 import timm
 import typer
@@ -23,6 +26,10 @@ EXAMPLES = {
 }
 ONLY_PARSED = {"view", "demo", "tggates", "--scheduler"}
 """These need a window, an archive or a cluster, and have tests of their own."""
+API = [
+    pkgutil.resolve_name(name)
+    for name in re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
+]
 
 
 @pytest.fixture
@@ -61,7 +68,54 @@ def test_the_examples_run(page, desk, run, model_folder):
                 assert status == 0, printed
 
 
-def test_the_reference_names_every_command_and_public_name():
+def entries_under(heading):
+    """Return the name that starts each table row in one section of the reference."""
     reference = (ROOT / "docs" / "reference.md").read_text(encoding="utf-8")
-    names = [*s2p.__all__, *typer.main.get_command(app).commands]
-    assert [name for name in names if name not in reference] == []
+    section = reference.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+    return set(re.findall(r"^\| `([\w-]+)", section, re.M))
+
+
+def test_each_command_has_its_own_row_in_the_reference():
+    assert entries_under("Commands") == set(typer.main.get_command(app).commands)
+
+
+def test_each_public_name_has_its_own_row_in_the_reference():
+    assert entries_under("Python") == set(s2p.__all__)
+
+
+def test_each_public_name_is_in_the_api_reference():
+    assert [name for name in s2p.__all__ if getattr(s2p, name) not in API] == []
+
+
+def documented(thing, kind):
+    """Return the names that a docstring describes in its sections of one kind."""
+    sections = griffe.Docstring(inspect.getdoc(thing) or "").parse("google", warnings=False)
+    items = [item for section in sections if section.kind.value == kind for item in section.value]
+    return [item.name for item in items if item.description]
+
+
+def our_members(cls):
+    """Return the public methods and properties that this package gives a class."""
+    kinds = (property, functools.cached_property)
+    return [
+        member
+        for base in cls.__mro__
+        if base.__module__.startswith(s2p.__name__)
+        for name, member in vars(base).items()
+        if not name.startswith("_") and (inspect.isfunction(member) or isinstance(member, kinds))
+    ]
+
+
+@pytest.mark.parametrize("thing", API, ids=lambda thing: thing.__name__)
+def test_public_docstrings_describe_each_parameter_and_field(thing):
+    members = our_members(thing) if inspect.isclass(thing) else []
+    assert [each for each in (thing, *members) if not each.__doc__] == []
+    called = [each for each in members if inspect.isfunction(each)]
+    if thing.__name__ in s2p.__all__:  # users get the other classes from functions
+        called.append(thing)
+    for each in called:
+        parameters = [name for name in inspect.signature(each).parameters if name != "self"]
+        assert documented(each, "parameters") == parameters, each
+    if inspect.isclass(thing):
+        fields = {name for name in inspect.get_annotations(thing) if not name.startswith("_")}
+        assert fields <= set(documented(thing, "attributes"))
