@@ -51,6 +51,7 @@ def desk(tmp_path, monkeypatch, manifest):
         )
 
 
+@pytest.mark.filterwarnings("ignore:.*torch.jit")  # deprecated, but WSInfer reads TorchScript
 @pytest.mark.parametrize("page", EXAMPLES)
 def test_the_examples_run(page, desk, run, model_folder):
     if not any("-o necrosis-model" in code for _, code in EXAMPLES[page]):
