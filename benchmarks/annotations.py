@@ -16,8 +16,8 @@ import typer
 from napari_slide2pixel.annotations.geojson import write_geojson
 from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.demo.liver import blob
-from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.shapes import annotations_of
+from napari_slide2pixel.plugin.canvas.canvas import Canvas
+from napari_slide2pixel.plugin.canvas.shapes import annotations_of
 
 POLYGONS, VERTICES = 2000, 1500
 
@@ -35,7 +35,7 @@ def traced(rng: np.random.Generator, x: float, y: float) -> Region:
 def main(slide: Path) -> None:
     viewer, rng = napari.Viewer(), np.random.default_rng(0)
     (image,) = viewer.open(slide, plugin="napari-slide2pixel")
-    session, camera = Session.of(viewer), viewer.scene.camera
+    canvas, camera = Canvas.of(viewer), viewer.scene.camera
 
     def timed(name: str, action: Callable[[], object]) -> None:
         began = time.monotonic()
@@ -48,7 +48,7 @@ def main(slide: Path) -> None:
 
     def zoom() -> None:
         camera.zoom *= 2
-        session.navigation.suit_zoom()
+        canvas.navigation.suit_zoom()
 
     timed("first paint", lambda: None)
     timed("pan, slide alone", pan)

@@ -18,8 +18,8 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.explaining.explanation import percentile_ranks
-from napari_slide2pixel.plugin.session import Session
-from napari_slide2pixel.plugin.slide_view import Result
+from napari_slide2pixel.plugin.canvas.canvas import Canvas
+from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.tissue.plan import plan_slide
 
 
@@ -54,17 +54,17 @@ def main(slide_path: Path, model_folder: Path) -> None:
 
     viewer = napari.Viewer()
     viewer.open(slide_path, plugin="napari-slide2pixel")
-    session, region = (
-        Session.of(viewer),
+    canvas, region = (
+        Canvas.of(viewer),
         Annotations([Region(shapely.box(*tile[:2], tile.x + 9, tile.y + 9))]),
     )
     result = Result(slide, model_folder, model.card, s2p.score_slide(slide, model, region=region))
     result.explanations[tile] = s2p.explain_tile(slide, model, tile.x, tile.y)
-    session.set_result(session.views[0], result)
-    session.navigation.fly_to(tile)
+    canvas.session.slides[0].set_result(result)
+    canvas.navigation.fly_to(tile)
 
     def change(by: float) -> None:
-        session.set_map(session.kind, session.threshold - by)
+        canvas.session.set_threshold(canvas.session.threshold - by)
         viewer.screenshot(flash=False)
 
     whole, drawing = seconds(lambda: change(0.03), lambda: viewer.screenshot(flash=False))

@@ -13,7 +13,7 @@ from qtpy.QtWidgets import QApplication
 
 from napari_slide2pixel.demo.run import prepare_demo
 from napari_slide2pixel.demo.study import SAMPLE, Demo
-from napari_slide2pixel.plugin.launch import open_viewer
+from napari_slide2pixel.plugin.contributions.launch import open_viewer
 from napari_slide2pixel.progress import no_progress
 
 IMAGES = Path(__file__).absolute().parents[1] / "docs" / "images"
@@ -54,7 +54,7 @@ def main() -> None:
     save("tissue", tabs.score, tabs.score.tissue.summary.text)
     tabs.score.score()
     save("scored", tabs.score, lambda: session.result)
-    session.navigation.step(1)
+    tabs.score.canvas.navigation.step(1)
     tabs.explain.explain_selected()
     save("explained", tabs.explain, lambda: not tabs.explain.job.is_busy)
     tabs.metrics.open(demo.annotations(SAMPLE))

@@ -6,43 +6,43 @@ contributions:
   commands:
     - id: napari-slide2pixel.read_slide
       title: Open a whole-slide image
-      python_name: napari_slide2pixel.plugin.readers:slide_reader
+      python_name: napari_slide2pixel.plugin.contributions.readers:slide_reader
     - id: napari-slide2pixel.read_annotations
       title: Open annotations
-      python_name: napari_slide2pixel.plugin.readers:annotation_reader
+      python_name: napari_slide2pixel.plugin.contributions.readers:annotation_reader
     - id: napari-slide2pixel.write_annotations
       title: Save annotations for QuPath
-      python_name: napari_slide2pixel.plugin.writers:annotation_writer
+      python_name: napari_slide2pixel.plugin.contributions.writers:annotation_writer
     - id: napari-slide2pixel.write_labels
       title: Save tile scores or masks for QuPath
-      python_name: napari_slide2pixel.plugin.writers:labels_writer
+      python_name: napari_slide2pixel.plugin.contributions.writers:labels_writer
     - id: napari-slide2pixel.write_attribution
       title: Save attribution maps as OME-Zarr
-      python_name: napari_slide2pixel.plugin.writers:attribution_writer
+      python_name: napari_slide2pixel.plugin.contributions.writers:attribution_writer
     - id: napari-slide2pixel.synthetic_sample
       title: Draw a synthetic liver slide
-      python_name: napari_slide2pixel.plugin.samples:synthetic_liver
+      python_name: napari_slide2pixel.plugin.contributions.samples:synthetic_liver
     - id: napari-slide2pixel.real_sample
       title: Download a real H&E slide
-      python_name: napari_slide2pixel.plugin.samples:real_skin
+      python_name: napari_slide2pixel.plugin.contributions.samples:real_skin
     - id: napari-slide2pixel.workbench
       title: Score, explain and compare
-      python_name: napari_slide2pixel.plugin.workbench:Workbench
+      python_name: napari_slide2pixel.plugin.tabs.workbench:Workbench
     - id: napari-slide2pixel.score
       title: Score a slide
-      python_name: napari_slide2pixel.plugin.score_widget:ScoreWidget
+      python_name: napari_slide2pixel.plugin.tabs.score.widget:ScoreWidget
     - id: napari-slide2pixel.explain
       title: Explain tiles
-      python_name: napari_slide2pixel.plugin.explain_widget:ExplainWidget
+      python_name: napari_slide2pixel.plugin.tabs.explain.widget:ExplainWidget
     - id: napari-slide2pixel.metrics
       title: Compare explanations with annotations
-      python_name: napari_slide2pixel.plugin.metrics_widget:MetricsWidget
+      python_name: napari_slide2pixel.plugin.tabs.metrics.widget:MetricsWidget
     - id: napari-slide2pixel.study
       title: Read a ranked study
-      python_name: napari_slide2pixel.plugin.study_widget:StudyWidget
+      python_name: napari_slide2pixel.plugin.tabs.study.widget:StudyWidget
     - id: napari-slide2pixel.train
       title: Train a model from slide labels
-      python_name: napari_slide2pixel.plugin.train_widget:TrainWidget
+      python_name: napari_slide2pixel.plugin.tabs.train.widget:TrainWidget
   readers:
     - command: napari-slide2pixel.read_slide
       filename_patterns:

@@ -1,13 +1,10 @@
-import shutil
 import threading
 
 import napari
 import pytest
-import shapely
 
-import napari_slide2pixel as s2p
-from napari_slide2pixel.plugin.preferences import remember
-from tests import making
+from napari_slide2pixel.plugin.state.preferences import remember
+from tests import fabricated
 from tests.plugin.user import User
 
 
@@ -18,22 +15,16 @@ def data_folder(tmp_path_factory, monkeypatch):
     return folder
 
 
-@pytest.fixture(scope="session")
-def _three_scored(model, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("three")
-    for seed, name in enumerate("abc"):
-        making.write_slide(folder / f"{name}.tif", making.liver(256, 128, seed=seed))
-        making.write_geojson(folder / f"{name}.geojson", (shapely.box(10, 10, 60, 60), "Necrosis"))
-    rows = (f"{name}.tif,{name}.geojson,{dose}" for dose, name in enumerate("abc"))
-    (folder / "m.csv").write_text("\n".join(["slide,annotations,dose", *rows]))
-    s2p.score_study(folder / "m.csv", model, folder / "results")
-    return folder / "results"
+@pytest.fixture
+def three(tmp_path):
+    """The results of three small annotated slides, written with no network."""
+    return fabricated.write_three(tmp_path / "three")
 
 
 @pytest.fixture
-def three(_three_scored, tmp_path):
-    """The results of three small annotated slides, for a test to change."""
-    return shutil.copytree(_three_scored, tmp_path / "three")
+def ten(tmp_path):
+    """The results of ten small slides in three dose groups, written with no network."""
+    return fabricated.write_study(tmp_path / "ten")
 
 
 @pytest.fixture

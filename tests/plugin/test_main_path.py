@@ -10,7 +10,7 @@ from PIL import Image
 import napari_slide2pixel as s2p
 from napari_slide2pixel.evaluating.agreement import METRICS
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.plugin.slide_view import ATTRIBUTION, MASK, SCORES
+from napari_slide2pixel.plugin.canvas.registry import Role
 from tests import making
 from tests.making import FOCUS, TILE
 
@@ -65,23 +65,23 @@ def test_the_whole_path_gives_the_librarys_figures(user, model, tmp_path, zoom):
 
 
 def test_layers_are_drawn_on_their_slide_pixels(explained):
-    user, view = explained, explained.session.current
+    user, view = explained, explained.canvas.current
     user.look_at(3.5 * TILE, 1.5 * TILE, 2)
 
     def drawn_box(role):
         rows, columns = np.nonzero(user.see_only(view.overlays[role]).any(axis=-1))
         return columns.min(), rows.min(), columns.max() + 1, rows.max() + 1
 
-    view.overlays[SCORES].opacity = 1
-    assert drawn_box(SCORES)[2] == pytest.approx(user.on_screen(4 * TILE, 0)[0], abs=1)
-    view.overlays[ATTRIBUTION].colormap = "gray_r"
+    view.overlays[Role.SCORES].opacity = 1
+    assert drawn_box(Role.SCORES)[2] == pytest.approx(user.on_screen(4 * TILE, 0)[0], abs=1)
+    view.overlays[Role.ATTRIBUTION].colormap = "gray_r"
     corners = [*user.on_screen(3 * TILE, TILE), *user.on_screen(4 * TILE, 2 * TILE)]
-    assert drawn_box(ATTRIBUTION) == pytest.approx(corners, abs=1)
-    rows, columns = np.nonzero(view.result.explanations[view.selected].mask())
+    assert drawn_box(Role.ATTRIBUTION) == pytest.approx(corners, abs=1)
+    rows, columns = np.nonzero(view.state.result.explanations[view.state.selected].mask())
     first = user.on_screen(3 * TILE + columns.min(), TILE + rows.min())
     last = user.on_screen(3 * TILE + columns.max() + 1, TILE + rows.max() + 1)
-    view.overlays[MASK].contour = 0
-    assert drawn_box(MASK) == pytest.approx([*first, *last], abs=1)
+    view.overlays[Role.MASK].contour = 0
+    assert drawn_box(Role.MASK) == pytest.approx([*first, *last], abs=1)
 
 
 def test_all_explained_tiles_share_one_layer_and_the_key_steps_through_them(explained):
@@ -112,7 +112,7 @@ def test_figures_follow_an_edit(explained, slide_path):
 
 
 def test_a_transformed_shapes_layer_is_compared_where_it_shows(explained):
-    tile_grid = explained.session.current.overlays[SCORES]
+    tile_grid = explained.canvas.current.overlays[Role.SCORES]
     left_half = np.array([(0.5, 2.5), (1.5, 3.0)])
     explained.viewer.add_shapes(
         [left_half], scale=tile_grid.scale, translate=tile_grid.translate, units=tile_grid.units
@@ -135,7 +135,7 @@ def test_a_zoo_models_class_is_chosen_and_its_resized_map_lies_on_its_tile(
     user.click_slide(200, 200)
     user.explain_selected()
     user.look_at(262, 262, 2)
-    layer = user.session.current.overlays[ATTRIBUTION]
+    layer = user.canvas.current.overlays[Role.ATTRIBUTION]
     layer.colormap = "gray_r"
     rows, columns = np.nonzero(user.see_only(layer).any(axis=-1))
     corners = [*user.on_screen(175, 175), *user.on_screen(350, 350)]

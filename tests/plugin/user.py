@@ -4,7 +4,7 @@ import numpy as np
 from qtpy.QtCore import QPoint, Qt
 from qtpy.QtWidgets import QApplication, QFileDialog
 
-from napari_slide2pixel.plugin.session import Session
+from napari_slide2pixel.plugin.canvas.canvas import Canvas
 
 LEFT = Qt.MouseButton.LeftButton
 
@@ -19,8 +19,9 @@ class User:
         _, self.tabs = viewer.window.add_plugin_dock_widget("napari-slide2pixel", "All steps")
         self.score, self.explain = self.tabs.score, self.tabs.explain
         self.metrics, self.study, self.train = self.tabs.metrics, self.tabs.study, self.tabs.train
-        self.session = Session.of(viewer)
-        self._canvas = viewer.window._qt_viewer.canvas
+        self.canvas = Canvas.of(viewer)
+        self.session = self.canvas.session
+        self._screen = viewer.window._qt_viewer.canvas
 
     def wait(self, condition):
         self.qtbot.waitUntil(lambda: bool(condition()), timeout=1000 * self.patience)
@@ -42,8 +43,8 @@ class User:
     def keys(self, *keys):
         """Press keys where they would land: on whatever has the focus."""
         for key in keys:
-            self.qtbot.keyClick(QApplication.focusWidget() or self._canvas.native, key)
-            self.wait(lambda: not self.study.slides.is_busy)
+            self.qtbot.keyClick(QApplication.focusWidget() or self._screen.native, key)
+            self.wait(lambda: not self.study.slides.job.is_busy)
             self.qtbot.wait(10)
 
     def click_into(self, field):
@@ -121,18 +122,18 @@ class User:
         table = self.study.table
         table.scrollTo(cell := table.slides.index(row, 1))
         self.qtbot.mouseClick(table.viewport(), LEFT, pos=table.visualRect(cell).center())
-        self.wait(lambda: not self.study.slides.is_busy)
+        self.wait(lambda: not self.study.slides.job.is_busy)
 
     def column(self, column):
         slides = self.study.table.slides
         return [slides.data(slides.index(row, column)) for row in range(slides.rowCount())]
 
-    def give_verdict(self, finding, reader="R"):
+    def give_verdict(self, judgement, reader="R"):
         self.go_to(self.study)
         if self.study.verdict.reader != reader:
             self.type_into(self.study.verdict.reader_edit.native, reader)
-            self.wait(lambda: not self.study.slides.is_busy)
-        self.press(self.study.verdict.buttons[finding])
+            self.wait(lambda: not self.study.slides.job.is_busy)
+        self.press(self.study.verdict.buttons[judgement])
         self.qtbot.wait(20)
 
     def figures(self):
@@ -141,27 +142,27 @@ class User:
 
     def on_screen(self, x, y):
         """Return where on the canvas a point of the slide lies, from the camera alone."""
-        camera, scale = self.viewer.scene.camera, self.session.current.layer.scale[-1]
+        camera, scale = self.viewer.scene.camera, self.canvas.current.layer.scale[-1]
         world = (np.array([x, y]) - 0.5) * scale
-        size = np.array([self._canvas.native.width(), self._canvas.native.height()])
+        size = np.array([self._screen.native.width(), self._screen.native.height()])
         return (world - camera.center[:0:-1]) * camera.zoom + size / 2
 
     def click_slide(self, x, y):
-        self.qtbot.mouseClick(self._canvas.native, LEFT, pos=self._point(x, y))
+        self.qtbot.mouseClick(self._screen.native, LEFT, pos=self._point(x, y))
 
     def drag(self, *points):
-        self.qtbot.mousePress(self._canvas.native, LEFT, pos=self._point(*points[0]))
+        self.qtbot.mousePress(self._screen.native, LEFT, pos=self._point(*points[0]))
         for point in points[1:]:
             self.qtbot.wait(20)
-            self.qtbot.mouseMove(self._canvas.native, self._point(*point))
+            self.qtbot.mouseMove(self._screen.native, self._point(*point))
         self.qtbot.wait(20)
-        self.qtbot.mouseRelease(self._canvas.native, LEFT, pos=self._point(*points[-1]))
+        self.qtbot.mouseRelease(self._screen.native, LEFT, pos=self._point(*points[-1]))
 
     def press_key(self, key):
-        self.qtbot.keyClick(self._canvas.native, key)
+        self.qtbot.keyClick(self._screen.native, key)
 
     def look_at(self, x, y, screen_pixels_per_pixel):
-        camera, scale = self.viewer.scene.camera, self.session.current.layer.scale[-1]
+        camera, scale = self.viewer.scene.camera, self.canvas.current.layer.scale[-1]
         camera.center = (0, (y - 0.5) * scale, (x - 0.5) * scale)
         camera.zoom = screen_pixels_per_pixel / scale
         self.qtbot.wait(200)

@@ -2,6 +2,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+import timm
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.exports.verdicts import training_manifest
@@ -9,6 +10,12 @@ from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.review.verdicts import Review, Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.statistics.incidence import incidence_table
+from tests import fabricated, making
+
+
+@pytest.fixture
+def results(tmp_path):
+    return fabricated.write_study(tmp_path)
 
 
 def reopened(results):
@@ -19,12 +26,19 @@ def verdicts(results):
     return {s.record.name: str(s.verdict) for s in reopened(results).slides() if s.verdict}
 
 
-def test_the_last_verdict_counts_and_survives_scoring_again(results, manifest, model):
+def test_the_last_verdict_counts_and_survives_scoring_again(tmp_path):
+    making.write_zoo_model(tmp_path / "untrained", timm.create_model("resnet18", num_classes=3))
+    model, results = (
+        s2p.load_model(tmp_path / "untrained", class_name="Tumor"),
+        tmp_path / "results",
+    )
+    slide = making.write_slide(tmp_path / "00006.tif", making.liver(175, 175))
+    s2p.score_study(slide, model, results)
     review = reopened(results)
     review.verdicts.add(Verdict(slide="00006", verdict="unsure"))
     review.verdicts.add(Verdict(slide="00006", verdict="lesion", grade="mild", note="=1+1"))
     table = (results / "verdicts.csv").read_bytes()
-    s2p.score_study(manifest, model, results, exact=True)
+    s2p.score_study(slide, model, results, exact=True)
     assert (results / "verdicts.csv").read_bytes() == table
     assert b",'=1+1," in table
     assert verdicts(results) == {"00006": "lesion, mild"}
@@ -50,8 +64,8 @@ def test_a_verdict_is_saved_while_a_spreadsheet_holds_the_table(results, monkeyp
 
 def test_what_a_spreadsheet_saves_loses_nothing(results):
     review, path = reopened(results), results / "verdicts.csv"
-    for name, finding in (("00001", "unsure"), ("00001", "lesion"), ("00002", "unsure")):
-        review.verdicts.add(Verdict(slide=name, verdict=finding))
+    for name, judgement in (("00001", "unsure"), ("00001", "lesion"), ("00002", "unsure")):
+        review.verdicts.add(Verdict(slide=name, verdict=judgement))
     sheet = pd.read_csv(path)[::-1].assign(mine="é")  # sorted, and 00001 has become 1
     sheet.loc[2, "verdict"] = "No Lesion"
     review.verdicts.add(Verdict(slide="00003", verdict="lesion"))

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.plugin.slide_layer import slide_layer_data
+from napari_slide2pixel.plugin.canvas.layer_data import slide_layer_data
 from tests import making
 from tests.slides import scanners
 from tests.slides.stores import write_zarr

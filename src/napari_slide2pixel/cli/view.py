@@ -23,7 +23,7 @@ def view(
     """Open napari with all the widgets."""
     if obstacle := viewer_obstacle():
         raise Slide2PixelError(obstacle)
-    from napari_slide2pixel.plugin.launch import open_viewer, run_event_loop
+    from napari_slide2pixel.plugin.contributions.launch import open_viewer, run_event_loop
 
     open_viewer(target, model=model, annotations=annotations, mpp=mpp, slides=slides, blind=blind)
     run_event_loop()

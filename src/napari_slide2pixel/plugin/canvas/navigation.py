@@ -1,0 +1,138 @@
+"""The pointer and the camera."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from napari import Viewer
+from napari.layers import Layer
+from psygnal import Signal
+from superqt.utils import qdebounced
+
+from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.plugin.canvas.overlays import SCORE_OPACITY
+from napari_slide2pixel.plugin.canvas.placement import slide_to_world, world_to_slide
+from napari_slide2pixel.plugin.canvas.registry import Role
+from napari_slide2pixel.plugin.canvas.slide_view import SlideView
+from napari_slide2pixel.plugin.canvas.views import SlideViews
+from napari_slide2pixel.plugin.state.session import Session
+
+_CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
+_LINE_WIDTH = 2.5  # screen pixels
+_CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
+_CLOSE_UP_OPACITY = 0.08
+
+
+class Navigation:
+    """Selects the tile that is clicked, moves the camera, and suits the overlays to the zoom."""
+
+    hovered = Signal(object)
+    """With the score under the pointer, or None."""
+
+    def __init__(self, viewer: Viewer, views: SlideViews, session: Session) -> None:
+        self._viewer, self._views, self._session = viewer, views, session
+        self._applied: WeakKeyDictionary[Layer, float] = WeakKeyDictionary()
+        self._suit_zoom_soon = qdebounced(self.suit_zoom, timeout=120)
+        for signal in (
+            session.selection_changed,
+            session.explanations_changed,
+            session.dismissals_changed,
+            session.kind_changed,
+        ):
+            signal.connect(self.suit_zoom)
+        # A layer's own callbacks would fire only while it is the active one.
+        viewer.mouse_drag_callbacks.append(self._on_press)
+        viewer.mouse_move_callbacks.append(self._on_move)
+        viewer.scene.camera.events.zoom.connect(self._on_zoom)
+
+    def fly_to(self, tile: Tile) -> None:
+        """Select a tile of the current slide, and fill most of the canvas with it."""
+        if view := self._views.current:
+            viewer = self._viewer
+            centre = slide_to_world(view.layer, np.add(tile[:2], tile.size / 2))
+            viewer.scene.camera.center = (0, *centre)
+            side = tile.size * view.layer.scale[-1]
+            viewer.scene.camera.zoom = 0.75 * min(viewer.canvas.size) / side
+            view.state.select(tile)
+
+    def in_view(self, view: SlideView) -> Box:
+        """Return the part of a slide that is on screen, in level-0 pixels."""
+        viewer = self._viewer
+        camera, reach = viewer.scene.camera, np.array(viewer.canvas.size) / 2
+        near, far = (
+            world_to_slide(view.layer, camera.center[-2:] + side * reach / camera.zoom)
+            for side in (-1, 1)
+        )
+        return Box(*np.concatenate([near, far - near]).astype(int).tolist())
+
+    def step(self, by: int) -> None:
+        """Fly to the next or the previous of the top tiles."""
+        session = self._session
+        if session.current and session.result:
+            top, selected = session.result.top(session.top_count), session.current.selected
+            if not session.current.has_visited:
+                by = 0  # or the first press would skip the top tile
+            self.fly_to(top[(top.index(selected) + by) % len(top) if selected in top else 0])
+
+    def suit_zoom(self) -> None:
+        """Keep outlines visible from afar, and lift the score's colour off tissue seen close up."""
+        session = self._session
+        if not (view := self._views.current):
+            return
+        magnification = self._viewer.scene.camera.zoom * view.layer.scale[-1]
+        width = 2.0 ** round(math.log2(_LINE_WIDTH / magnification))
+        for layer in filter(view.owns, self._views.shapes_here()):
+            is_ours = self._views.registry.role_of(layer) is not None
+            if is_ours and self._is_new(layer, width):
+                layer.edge_width = layer.current_edge_width = width
+        for role, own in (
+            (Role.FRAME, width),
+            (Role.DISMISSED, width),
+            (Role.SHIFTED, width / 2),
+            (Role.TILES, width / 2),
+        ):
+            if (frame := view.overlays.get(role)) is not None and self._is_new(frame, own):
+                frame.edge_width = own
+        if not session.result:
+            return
+        on_screen = session.result.tile_size * magnification
+        close_up = on_screen > _CLOSE_UP * min(self._viewer.canvas.size)
+        opacities = {
+            Role.SCORES: _CLOSE_UP_OPACITY if close_up else SCORE_OPACITY,
+            Role.CAPTIONS: float(on_screen > 50),
+        }
+        for role, opacity in opacities.items():
+            if (layer := view.overlays.get(role)) is not None and self._is_new(layer, opacity):
+                layer.opacity = opacity
+
+    def _is_new(self, layer: Layer, value: float) -> bool:
+        """Apply a value only when it changes, so that the user's own setting lasts until then."""
+        before, self._applied[layer] = self._applied.get(layer), value
+        return before != value
+
+    def _on_zoom(self) -> None:
+        self._suit_zoom_soon()
+
+    def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
+        active = viewer.layers.selection.active
+        if event.button != 1 or (active is not None and active.mode != "pan_zoom"):
+            return
+        start, position = np.array(event.pos), event.position
+        yield
+        while event.type == "mouse_move":
+            if np.abs(event.pos - start).max() > _CLICK_SLACK:
+                return
+            yield
+        if self._session.current and self._session.result:
+            self._session.current.select(self._tile_at(position))
+
+    def _on_move(self, viewer: Any, event: Any) -> None:
+        if result := self._session.result:
+            tile = self._tile_at(event.position)
+            self.hovered.emit(result.score_of[tile] if tile else None)
+
+    def _tile_at(self, position: Any) -> Tile | None:
+        view, result = self._views.current, self._session.result
+        return result.tile_at(*world_to_slide(view.layer, position)) if view and result else None

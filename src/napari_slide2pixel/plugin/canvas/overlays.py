@@ -1,0 +1,134 @@
+"""The layers that show scores and explanations on a slide. Each is given as layer data."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+import matplotlib
+import numpy as np
+from napari.utils.colormaps import Colormap, DirectLabelColormap
+
+from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.geometry import Mask, Tile, ceil_div
+from napari_slide2pixel.plugin.canvas.layer_data import LayerData
+from napari_slide2pixel.plugin.canvas.placement import to_data
+from napari_slide2pixel.plugin.canvas.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
+from napari_slide2pixel.reports.colours import (
+    INK_COLOUR,
+    MASK_COLOUR,
+    OVERLAP_COLOURS,
+    SCORE_COLOURMAP,
+    TISSUE_COLOUR,
+    UNEXAMINED_COLOUR,
+)
+from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.mask import TissueMask
+from napari_slide2pixel.tissue.plan import Coverage
+
+SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
+SCORE_OPACITY = 0.5
+CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3
+"""The labels of the tissue layer."""
+
+
+def tissue_layer_data(tissue: TissueMask) -> LayerData:
+    labels = tissue.cells * np.uint8(CLEAR_TISSUE) + tissue.ink * np.uint8(INK)
+    colours = {CLEAR_TISSUE: TISSUE_COLOUR, INK: INK_COLOUR, INKED_TISSUE: INK_COLOUR}
+    return labels, {"colormap": label_colours(colours), "opacity": 0.4}, "labels"
+
+
+def unexamined_layer_data(coverage: Coverage) -> LayerData:
+    options = {"colormap": label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.65}
+    return coverage.unexamined.view(np.uint8), options, "labels"
+
+
+def score_layer_data(slide: Slide, size: int, scores: Mapping[Tile, float]) -> LayerData:
+    """Return one pixel per tile: 0 where not scored, else 1 to 255 for scores from 0 to 1."""
+    bins = np.zeros(grid_shape(slide, size), np.uint8)
+    for tile, score in scores.items():
+        bins[_cell(tile)] = 1 + round(score * (SCORE_BINS - 1))
+    colours = matplotlib.colormaps[SCORE_COLOURMAP](np.linspace(0, 1, SCORE_BINS))
+    options = {"colormap": label_colours(dict(enumerate(colours, 1))), "opacity": SCORE_OPACITY}
+    return bins, options, "labels"
+
+
+def attribution_layer_data(
+    slide: Slide, explained: Collection[Explanation], kind: str
+) -> LayerData:
+    # Low ranks are clear, so that the tissue stays readable. Green is H&E's missing hue.
+    colours = Colormap(
+        [(0, 0.3, 0.2, 0), (0, 0.3, 0.2, 0), (0, 0.6, 0.3, 0.55), (0.85, 1, 0.1, 1)],
+        controls=[0, 0.5, 0.8, 1],
+        name="attribution",
+    )
+    options = {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.55, "multiscale": True}
+    return _mosaic(slide, explained, kind, np.asarray, np.float32("nan")), options, "image"
+
+
+def mask_layer_data(
+    slide: Slide, explained: Collection[Explanation], kind: str, threshold: float
+) -> LayerData:
+    levels = _mosaic(slide, explained, kind, lambda ranks: ranks >= threshold, np.uint8(0))
+    options = {"colormap": label_colours({1: MASK_COLOUR}), "opacity": 1.0, "multiscale": True}
+    return levels, options, "labels"
+
+
+def overlap_layer_data(slide: Slide, tile: Tile, own: Mask, other: Mask) -> LayerData:
+    """Return where two masks agree and differ. They start at the tile's corner, and may go on."""
+    side, (row, column) = len(own) // 2, _cell(tile)
+    labels = own * np.uint8(1) + other * np.uint8(2)
+    quarters = {
+        (row + down, column + across): labels[down * side :, across * side :][:side, :side]
+        for down, across in np.ndindex(2, 2)
+    }
+    levels = mosaic_pyramid(quarters, grid_shape(slide, tile.size), side, np.asarray, np.uint8(0))
+    colours = label_colours(dict(enumerate(OVERLAP_COLOURS, 1)))
+    return levels, {"colormap": colours, "opacity": 0.5, "multiscale": True}, "labels"
+
+
+def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
+    """Return each explained tile's score, written in its corner."""
+    corners = [np.add(each.tile[:2], each.tile.size * 0.02) for each in explained]
+    options = {
+        "features": {"score": [each.score for each in explained]},
+        "text": {"string": "{score:.2f}", "color": "black", "size": 14, "anchor": "lower_left"},
+        "size": 0,
+        "border_width": 0,
+        "face_color": "transparent",
+    }
+    return to_data(corners), options, "points"
+
+
+def frame_layer_data(tiles: Sequence[Tile]) -> LayerData:
+    """Return the tiles' edges. As Shapes they could pass for annotations."""
+    square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * tiles[0].size
+    corners = to_data(np.array(tiles)[:, None, :2] + square)
+    edges = np.stack([corners, np.roll(corners, -1, axis=1) - corners], axis=2).reshape(-1, 2, 2)
+    return edges, {"edge_color": "black", "vector_style": "line", "opacity": 1.0}, "vectors"
+
+
+def cross_layer_data(tiles: Sequence[Tile]) -> LayerData:
+    edges, options, kind = frame_layer_data(tiles)
+    corners = edges[:, 0].reshape(-1, 4, 2)
+    diagonals = np.stack([corners[:, :2], corners[:, 2:] - corners[:, :2]], axis=2)
+    return diagonals.reshape(-1, 2, 2), options, kind
+
+
+def _mosaic(
+    slide: Slide, explained: Collection[Explanation], kind: str, paint: Paint, empty: np.generic
+) -> list[TileMosaic]:
+    tiles = {_cell(each.tile): each.ranks(kind) for each in explained}
+    any_one = next(iter(explained))
+    return mosaic_pyramid(
+        tiles, grid_shape(slide, any_one.tile.size), len(any_one.ranks(kind)), paint, empty
+    )
+
+
+def label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:
+    return DirectLabelColormap(color_dict={None: "transparent", 0: "transparent"} | dict(colours))
+
+
+def grid_shape(slide: Slide, size: int) -> Cell:
+    return ceil_div(slide.height, size), ceil_div(slide.width, size)
+
+
+def _cell(tile: Tile) -> Cell:
+    return tile.y // tile.size, tile.x // tile.size

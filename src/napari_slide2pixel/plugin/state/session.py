@@ -1,0 +1,132 @@
+"""What the tabs of one viewer share."""
+
+from pathlib import Path
+
+from psygnal import Signal
+
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
+from napari_slide2pixel.plugin.state.preferences import data_folder, remember, remembered
+from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.slide import SlideState
+from napari_slide2pixel.review.blind import Reading
+from napari_slide2pixel.runs.saved import SavedStudy
+
+
+class Session:
+    """The open slides and study, the slide in front, and the user's choices.
+
+    Read the attributes freely, and change them through the methods, which send the signals.
+
+    Attributes:
+        current: The slide in front.
+        kind: The kind of map that is shown.
+        threshold: The rank from which a map's pixels are outlined.
+        top_count: How many of the highest tiles are listed and stepped through.
+        reading: Who reads, and whether blind.
+    """
+
+    slides_changed = Signal()
+    current_changed = Signal()
+    study_changed = Signal()
+    model_chosen = Signal()
+    kind_changed = Signal()
+    threshold_changed = Signal()
+    top_count_changed = Signal()
+
+    # Those of every open slide, passed on, so that a tab connects only once.
+    slide_replaced = Signal()
+    cropping_changed = Signal(object)
+    result_changed = Signal()
+    explanations_changed = Signal()
+    dismissals_changed = Signal()
+    selection_changed = Signal()
+    prediction_changed = Signal()
+
+    def __init__(self) -> None:
+        preferences = remembered()
+        self.slides: tuple[SlideState, ...] = ()
+        self.current: SlideState | None = None
+        self.study: SavedStudy | None = None
+        self.model_folder = preferences.model
+        self.model_class: str | None = None
+        self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
+        self.reading = Reading(data_folder(), preferences.reader, blind=preferences.blind)
+        self.reading.changed.connect(self._remember_reading)
+
+    @property
+    def result(self) -> Result | None:
+        """The result of the slide in front. There is none while it is being scored."""
+        return self.current.result if self.current else None
+
+    def open(self, slide: SlideState) -> None:
+        """Add a slide, and bring it to the front."""
+        slide.slide_replaced.connect(self.slide_replaced)
+        slide.cropping_changed.connect(self.cropping_changed)
+        slide.result_changed.connect(self.result_changed)
+        slide.explanations_changed.connect(self.explanations_changed)
+        slide.dismissals_changed.connect(self.dismissals_changed)
+        slide.selection_changed.connect(self.selection_changed)
+        slide.prediction_changed.connect(self.prediction_changed)
+        self._set_slides((*self.slides, slide), front=slide)
+
+    def close(self, slide: SlideState) -> None:
+        """Take a slide away. If it was in front, the one opened last takes its place."""
+        slide.is_closed = True
+        rest, front = tuple(each for each in self.slides if each is not slide), self.current
+        if slide is front:
+            front = rest[-1] if rest else None
+        self._set_slides(rest, front)
+
+    def bring_to_front(self, slide: SlideState | None) -> None:
+        if slide is not self.current:
+            self.current = slide
+            for each in self.slides:
+                each.in_front = each is slide
+            self.current_changed.emit()
+
+    def open_study(self, study: SavedStudy) -> None:
+        """Make a study the open one. Those of its slides that are open already join it."""
+        self.study = study
+        for slide in self.slides:
+            self.find_in_study(slide)
+        self.study_changed.emit()
+
+    def find_in_study(self, slide: SlideState) -> None:
+        """Treat a slide that was opened by itself as the open study's, if it is one of them."""
+        if slide.study or not (self.study and slide.content_hash):
+            return
+        for record in self.study.results.records.copy().values():
+            if record.content_hash == slide.content_hash:
+                slide.join_study(self.study, record.name)
+                if record.cropped is not None:
+                    slide.set_cropped(record.cropped)
+                return
+
+    def choose_model(self, folder: Path | None, class_name: str | None = None) -> None:
+        """Choose the model to score with, and for a zoo model the class to look for."""
+        if (folder, class_name) != (self.model_folder, self.model_class):
+            self.model_folder, self.model_class = folder, class_name
+            self.model_chosen.emit()
+
+    def set_kind(self, kind: str) -> None:
+        if kind != self.kind:
+            self.kind = kind
+            self.kind_changed.emit()
+
+    def set_threshold(self, threshold: float) -> None:
+        if threshold != self.threshold:
+            self.threshold = threshold
+            self.threshold_changed.emit()
+
+    def set_top_count(self, count: int) -> None:
+        if count != self.top_count:
+            self.top_count = count
+            self.top_count_changed.emit()
+
+    def _set_slides(self, slides: tuple[SlideState, ...], front: SlideState | None) -> None:
+        self.slides = slides
+        self.bring_to_front(front)
+        self.slides_changed.emit()
+
+    def _remember_reading(self) -> None:
+        remember(reader=self.reading.reader, blind=self.reading.blind)

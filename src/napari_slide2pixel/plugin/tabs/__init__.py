@@ -1,0 +1,1 @@
+"""The dock's tabs, a folder for each. No tab imports another."""

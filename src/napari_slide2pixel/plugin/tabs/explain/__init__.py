@@ -1,0 +1,1 @@
+"""The Explain tab: the pixels behind a tile's score."""

@@ -1,0 +1,165 @@
+"""Explain the selected tile, or the top tiles."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from magicgui.widgets import ComboBox, FloatSlider
+from napari import Viewer
+
+from napari_slide2pixel.errors import RunError
+from napari_slide2pixel.explaining.explanation import STEADY, Explanation
+from napari_slide2pixel.explaining.store import save_explanation
+from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.plugin.qt.controls import Text, button, form
+from napari_slide2pixel.plugin.qt.job_bar import JobBar
+from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.tabs.shared.explanations import MAP_NAMES, explanations_of
+from napari_slide2pixel.plugin.tabs.shared.tab import Tab
+from napari_slide2pixel.progress import Progress
+
+
+class ExplainWidget(Tab):
+    """The Explain tab: it computes tiles' maps, and chooses which map shows."""
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__(napari_viewer)
+        self.headline, self.hint, self.reading, self.caption = (
+            Text(heading=True),
+            Text(),
+            Text(),
+            Text(),
+        )
+        self.explain_button = button(
+            "Explain selected tile", "Show the pixels behind its score.", self.explain_selected
+        )
+        self.explain_top_button = button(
+            "Explain top tiles", "Explain the tiles listed under Score.", self.explain_top
+        )
+        self.job = JobBar()
+        self.map_box = ComboBox(
+            label="Map",
+            choices=[(name, kind) for kind, name in MAP_NAMES.items()],
+            tooltip="Contextual: what the model reacts to. Evidence: what speaks for the lesion.",
+        )
+        self.threshold_slider = FloatSlider(
+            label="Threshold",
+            min=0,
+            max=0.99,
+            step=0.01,
+            tooltip="0.90 outlines the tenth of each tile that matters most.",
+        )
+        self._form = form(self.map_box, self.threshold_slider)
+        self.fill(
+            self.headline,
+            self.hint,
+            (self.explain_button, self.explain_top_button),
+            self.job,
+            self._form.native,
+            self.reading,
+            self.caption,
+        )
+        self._steady_waits = False
+        self._refresh()
+        self.map_box.changed.connect(self._change_map, max_args=0)
+        self.threshold_slider.changed.connect(self._set_threshold)
+        self.job.busy_changed.connect(self._refresh)
+        session = self.session
+        listen(
+            self._refresh,
+            session.current_changed,
+            session.result_changed,
+            session.selection_changed,
+            session.explanations_changed,
+            session.kind_changed,
+            session.threshold_changed,
+            session.top_count_changed,
+        )
+        listen(self.job.clear_message, session.current_changed)
+
+    def explain_selected(self) -> None:
+        if self.session.current and (tile := self.session.current.selected):
+            self.canvas.navigation.fly_to(tile)
+            self._explain([tile])
+
+    def explain_top(self) -> None:
+        if result := self.session.result:
+            self._explain(result.top(self.session.top_count))
+
+    def _explain(self, tiles: Sequence[Tile]) -> None:
+        session = self.session
+        slide, result = session.current, session.result
+        if not (slide and result):
+            return
+        kind, done = session.kind, result.explained(session.kind)
+        wanted = [tile for tile in tiles if tile not in done]
+        finished: dict[Tile, Explanation] = {}
+
+        chosen = session.model_folder
+
+        def work(progress: Progress) -> None:
+            for explanation in explanations_of(result, wanted, kind, chosen, progress):
+                finished[explanation.tile] = explanation
+                if result.store:
+                    with suppress(RunError):  # results that are read-only can still be explained
+                        save_explanation(result.store, explanation)
+
+        def show_finished() -> None:
+            result.add_explanations(finished.copy().values())
+
+        def go_on(_: None) -> None:
+            show_finished()
+            if self._steady_waits:
+                self._add_steady_maps()
+
+        self._steady_waits = False
+        self.job.start(work, go_on, slide=slide, on_failure=show_finished)
+
+    def _set_threshold(self, threshold: float) -> None:
+        self.session.set_threshold(round(threshold, 2))
+
+    def _change_map(self) -> None:
+        self.session.set_kind(self.map_box.value)
+        if self.job.is_busy:  # a new job would take its place, and its tiles would be lost
+            self._steady_waits = True
+        else:
+            self._add_steady_maps()
+
+    def _add_steady_maps(self) -> None:
+        if (result := self.session.result) and self.session.kind == STEADY:
+            self._explain(list(result.explanations))
+
+    def _refresh(self) -> None:
+        session = self.session
+        result = session.result
+        tile = session.current.selected if session.current and result else None
+        self.explain_button.setEnabled(tile is not None and not self.job.is_busy)
+        self.explain_top_button.setEnabled(result is not None and not self.job.is_busy)
+        self.explain_top_button.setText(f"Explain top {session.top_count}")
+        with self.map_box.changed.blocked(), self.threshold_slider.changed.blocked():
+            self.map_box.value, self.threshold_slider.value = session.kind, session.threshold
+
+        if result and tile:
+            # A screened score is within 0.05; explaining the tile gives its exact one.
+            explained = result.explanations.get(tile)
+            score = explained.score if explained else result.score_of[tile]
+            self.headline.say(f"Tile score {score:.2f}: {result.card.call(score)}")
+            self.hint.say(
+                f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."
+            )
+        else:
+            self.headline.say("")
+            self.hint.say("Click a scored tile." if result else "Score a slide first, under Score.")
+        self.reading.say(self._how_to_read() if result and result.explanations else "")
+        self.caption.say(result.card.caption() if result else "")
+
+    def _how_to_read(self) -> str:
+        meaning = (
+            "where the evidence for the lesion lies"
+            if self.session.kind in ("evidence", STEADY)
+            else "what the model is sensitive to, often a lesion's border"
+        )
+        return (
+            f"Green to yellow shows {meaning}. The yellow line encloses the top "
+            f"{1 - self.session.threshold:.0%} of each tile. Healthy tiles have hot spots too, so "
+            "read each map with the score in its corner."
+        )

@@ -1,0 +1,1 @@
+"""The Metrics tab: explanations against annotations."""

@@ -1,0 +1,1 @@
+"""The Score tab: open a slide, choose a model, score."""

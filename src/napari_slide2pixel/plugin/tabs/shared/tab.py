@@ -1,0 +1,43 @@
+"""What every tab starts from."""
+
+from typing import Any
+
+from napari import Viewer
+
+from napari_slide2pixel.plugin.canvas.canvas import Canvas
+from napari_slide2pixel.plugin.qt.controls import Panel
+
+
+class Tab(Panel):
+    """A tab of the dock, which napari can also open as a dock of its own.
+
+    While its dock is open and a scored slide is in front, N and Shift+N step through the top tiles.
+
+    Attributes:
+        session: What is open and chosen. Follow its signals with `listen`.
+        canvas: The layers, the camera and the keys.
+    """
+
+    def __init__(self, napari_viewer: Viewer) -> None:
+        super().__init__()
+        self.canvas = Canvas.of(napari_viewer)
+        self.session = self.canvas.session
+        self.canvas.keys.claim("N", self, self.next_tile, self._has_result)
+        self.canvas.keys.claim("Shift-N", self, self.previous_tile, self._has_result)
+
+    def next_tile(self) -> None:
+        self.canvas.navigation.step(1)
+
+    def previous_tile(self) -> None:
+        self.canvas.navigation.step(-1)
+
+    def showEvent(self, event: Any) -> None:  # noqa: N802
+        super().showEvent(event)
+        self.canvas.keys.update_soon()
+
+    def hideEvent(self, event: Any) -> None:  # noqa: N802
+        super().hideEvent(event)
+        self.canvas.keys.update_soon()  # napari hides a widget before it takes it from its dock
+
+    def _has_result(self) -> bool:
+        return self.session.result is not None

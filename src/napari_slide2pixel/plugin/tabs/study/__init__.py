@@ -1,0 +1,1 @@
+"""The Study tab: score many slides, and read them."""

@@ -1,0 +1,120 @@
+"""The ranked slides, as a table that sorts and filters."""
+
+from typing import Any
+
+from qtpy.QtCore import QModelIndex, QSize, Qt, Signal
+from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
+
+from napari_slide2pixel.plugin.tabs.study.rows import (
+    COLUMNS,
+    SCORE,
+    SHARE,
+    SLIDE,
+    STUDY,
+    VERDICT,
+    SlideRows,
+)
+from napari_slide2pixel.review.verdicts import ReviewedSlide
+
+_THUMBNAIL, _MOST_SPANS = 34, 200
+
+
+class _Names(QStyledItemDelegate):
+    def initStyleOption(self, option: Any, index: Any) -> None:  # noqa: N802
+        super().initStyleOption(option, index)
+        option.textElideMode = Qt.TextElideMode.ElideMiddle  # names differ at their ends
+
+
+class StudyTable(QTableView):
+    """The table of a study's slides. `chosen` is sent with the name of the one to open."""
+
+    chosen = Signal(str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.slides = SlideRows()
+        self.name: str | None = None
+        """The chosen slide, even while the filter hides it."""
+        self._is_arranging = False
+        self._neighbours: dict[int, str | None] = {}
+        self.setModel(self.slides)
+        self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
+        self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
+        self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
+        self.setMinimumHeight(230)
+        self.setWordWrap(False)
+        self.setItemDelegateForColumn(SLIDE, _Names(self))
+        self.setTabKeyNavigation(False)
+        header, numbers = self.horizontalHeader(), self.verticalHeader()
+        assert header is not None
+        assert numbers is not None
+        numbers.hide()
+        numbers.setDefaultSectionSize(_THUMBNAIL + 4)
+        header.setMinimumSectionSize(20)
+        header.setSectionResizeMode(SLIDE, QHeaderView.ResizeMode.Stretch)
+        header.setSectionsClickable(True)
+        header.sectionClicked.connect(self._sort)
+        for column, (_, width, _) in enumerate(COLUMNS):
+            self.setColumnWidth(column, width)
+        self.clicked.connect(self._choose)
+
+    @property
+    def slide(self) -> ReviewedSlide | None:
+        return next((each for each in self.slides.all if each.record.name == self.name), None)
+
+    def arrange(self) -> None:
+        self._is_arranging = True
+        bar = self.verticalScrollBar()
+        scrolled = bar.value() if bar else 0
+        self.clearSpans()
+        self.slides.arrange()
+        self.setColumnHidden(
+            STUDY, len({each.record.cell("study") for each in self.slides.all}) < 2
+        )
+        for row, slide in enumerate(self.slides.rows[:_MOST_SPANS]):
+            if not slide.rank:
+                self.setSpan(row, SCORE, 1, VERDICT - SCORE)
+        if (current := self._row()) is not None:
+            self.selectRow(current)
+        if bar:
+            bar.setValue(scrolled)
+        self._is_arranging = False
+
+    def step(self, by: int) -> None:
+        names = [slide.record.name for slide in self.slides.rows]
+        wanted = self._neighbours.get(by) or self._neighbour(by)
+        if wanted in names:
+            self.selectRow(names.index(wanted))
+
+    def hold_place(self) -> None:
+        """Keep the chosen slide's neighbours as it falls in rank, so that a step skips none."""
+        self._neighbours = self._neighbours or {by: self._neighbour(by) for by in (1, -1)}
+
+    def _neighbour(self, by: int) -> str | None:
+        row = self._row()
+        beside = 0 if row is None else row + by
+        return self.slides.rows[beside].record.name if 0 <= beside < len(self.slides.rows) else None
+
+    def selectionChanged(self, selected: Any, deselected: Any) -> None:  # noqa: N802
+        super().selectionChanged(selected, deselected)
+        if selected.indexes() and not self._is_arranging:
+            self._choose(selected.indexes()[0])
+
+    def keyboardSearch(self, search: str | None) -> None:  # noqa: N802
+        """Ignore typing: a stray letter must not open another slide."""
+
+    def _row(self) -> int | None:
+        names = [slide.record.name for slide in self.slides.rows]
+        return names.index(self.name) if self.name in names else None
+
+    def _choose(self, index: QModelIndex) -> None:
+        self.name, self._neighbours = self.slides.rows[index.row()].record.name, {}
+        self.chosen.emit(self.name)
+
+    def _sort(self, column: int) -> None:
+        before, descending = self.slides.order
+        self.slides.order = (
+            column,
+            not descending if column == before else column in (SCORE, SHARE),
+        )
+        self.arrange()

@@ -1,0 +1,1 @@
+"""The Train tab: from labelled slides to a model."""
