@@ -1,8 +1,8 @@
-"""Candidates for a better map: precision, and IoU at 3/4 overlap, at t = 0.9.
+"""What each part of the steady map adds: precision, and IoU at 3/4 overlap, at t = 0.9.
 
 python benchmarks/maps.py MANIFEST MODEL STUDY...
 
-Choose on some studies, and report the winner on others with `slide2pixel evaluate`.
+MODEL scores whole tiles with a ResNet.
 """
 
 from pathlib import Path
@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 import torch
 import typer
-from scipy.ndimage import gaussian_filter, shift
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.encoders.backbones import normalised
@@ -26,14 +25,13 @@ from napari_slide2pixel.slides.slide import Slide
 THRESHOLD, MARGIN = 0.9, 128
 
 
-class Candidates:
+class Variants:
     def __init__(self, model: Model) -> None:
         self._model = model
         network = model.encoder.fused()
         self._stages = torch.nn.Sequential(*list(network.children())[:8])
 
     def of(self, slide: Slide, tile: Tile) -> dict[str, np.ndarray]:
-        explanation = s2p.explain_tile(slide, self._model, tile.x, tile.y)
         pixels, wide = slide.read(*tile.box), tile.size + 2 * MARGIN
         around = slide.read(tile.x - MARGIN, tile.y - MARGIN, wide, wide)
         own = self._activations(pixels)
@@ -50,28 +48,14 @@ class Candidates:
             return np.rot90(enlarged(self._activations(np.rot90(picture, turns))), -turns)
 
         plain, inner = enlarged(own), np.s_[MARGIN:-MARGIN, MARGIN:-MARGIN]
-        wider = [turned(around, turns) for turns in range(4)]
-        bases = {
-            "evidence": plain,
-            "evidence, centred": shift(plain, -16, order=0, mode="nearest"),
-            "2 turns": plain + turned(pixels, 2),
-            "surroundings": wider[0],
-            "surroundings, 2 turns": wider[0] + wider[2],
-            "surroundings, 4 turns": sum(wider),
+        wider = [turned(around, turns)[inner] for turns in range(4)]
+        maps = {
+            "nothing added": plain,
+            "two rotations": plain + turned(pixels, 2),
+            "a margin": wider[0],
+            "a margin and four rotations": sum(wider),
         }
-        maps = {"abs": explanation.ranks("abs")}
-        for name, base in bases.items():
-            for blur in (0, 16, 32):
-                smooth = (
-                    gaussian_filter(base[::4, ::4], blur / 4).repeat(4, 0).repeat(4, 1)
-                    if blur
-                    else base
-                )
-                ranks = percentile_ranks(smooth[inner] if len(base) == wide else smooth)
-                maps[f"{name}, blur {blur}"] = ranks
-                if blur == 16:
-                    maps[f"{name}, blur 16, sharpened"] = percentile_ranks(ranks + maps["abs"] / 3)
-        return {name: ranks >= THRESHOLD for name, ranks in maps.items()}
+        return {name: percentile_ranks(each) >= THRESHOLD for name, each in maps.items()}
 
     def _activations(self, pixels: np.ndarray) -> torch.Tensor:
         return self._stages(normalised(torch.tensor(pixels[None].copy())))[0]
@@ -79,7 +63,7 @@ class Candidates:
 
 def main(manifest: Path, model_folder: Path, studies: list[str]) -> None:
     model, rows = s2p.load_model(model_folder), []
-    candidates = Candidates(model)
+    variants = Variants(model)
     for entry in read_manifest(manifest):
         if entry.study not in studies or not entry.annotations:
             continue
@@ -91,10 +75,10 @@ def main(manifest: Path, model_folder: Path, studies: list[str]) -> None:
         for tile, score in zip(scores.grid, scores.tiles["score"], strict=True):
             if not (annotated := annotations.mask(*tile.box)).any():
                 continue
-            masks, other = candidates.of(slide, tile), shifted(tile)[0]
+            masks, other = variants.of(slide, tile), shifted(tile)[0]
             rows += [(n, "precision", precision(m, annotated, THRESHOLD)) for n, m in masks.items()]
             if score > LEAST_SCORE and Tile(tile.x + tile.size, tile.y, tile.size) in scores.grid:
-                for name, mask in candidates.of(slide, other).items():
+                for name, mask in variants.of(slide, other).items():
                     rows.append(
                         (name, "iou", pair_figures(tile, other, (masks[name], mask))["iou"])
                     )

@@ -95,7 +95,7 @@ class SegmenterCard(BaseModel, frozen=True):
 def read_segmenter_card(folder: Path) -> SegmenterCard:
     if not (folder / SEGMENTER_FILE).is_file():
         raise Slide2PixelError(
-            f"{folder} is not a segmenter: it has no {SEGMENTER_FILE}. Choose a folder that "
-            "`slide2pixel train-segmenter` wrote."
+            f"{folder} is not a segmenter: it has no {SEGMENTER_FILE}. Choose the folder of a "
+            "trained segmenter."
         )
     return read_record(folder / SEGMENTER_FILE, SegmenterCard)

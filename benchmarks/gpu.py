@@ -1,6 +1,6 @@
 """Scoring and explaining on a CUDA GPU, beside eager torch on that card and beside the processor.
 
-python benchmarks/graphics_card.py SLIDE MODEL
+python benchmarks/gpu.py SLIDE MODEL
 
 The baseline reads with OpenSlide on every core, and keeps torch's defaults, which allow TF32. Each
 path is warmed up first, and ours start with an empty feature cache.
