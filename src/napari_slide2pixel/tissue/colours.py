@@ -82,6 +82,8 @@ def usual_density(overview: Pixels, glass: Colour) -> Densities:
     tissue = density[:, (red < green) & (blue < green) & (blue < red + 0.7)]
     if not tissue.size:
         return np.zeros(3, np.float32)
+    # Violet pen has that hue too, and can cover more of a slide than the tissue does.
+    tissue = tissue[:, tissue[1] < 2 * np.percentile(tissue[1], 15) + 0.6]
     return np.asarray(np.median(tissue, axis=1), np.float32)
 
 

@@ -1,4 +1,4 @@
-"""Operations on masks with a square of a given side, in time that does not grow with the side."""
+"""Operations on masks with a square of a given side, in time that hardly grows with the side."""
 
 import numpy as np
 from scipy import ndimage
@@ -7,11 +7,20 @@ from napari_slide2pixel.geometry import Mask
 
 
 def grown(mask: Mask, side: float) -> Mask:
-    return np.asarray(ndimage.maximum_filter(mask, _odd(side)))
+    """Widen a mask by shifts that double in length, which is far quicker than a filter."""
+    wider, radius = mask.copy(), _odd(side) // 2
+    for lines in (wider, wider.T):
+        reach = 0
+        while reach < radius:
+            shift = min(reach + 1, radius - reach)
+            lines[shift:] |= lines[:-shift]
+            lines[:-shift] |= lines[shift:]
+            reach += shift
+    return wider
 
 
 def shrunk(mask: Mask, side: float) -> Mask:
-    return np.asarray(ndimage.minimum_filter(mask, _odd(side)))
+    return ~grown(~mask, side)
 
 
 def closed(mask: Mask, side: float) -> Mask:

@@ -17,8 +17,9 @@ from napari_slide2pixel.tissue.pen_colours import CloseLook, Pen, has_pens_hue, 
 _BLOCK, _MARGIN, _THINNEST_STROKE, _WIDEST_RIM = 256, 20, 5, 10
 _SMALLEST_MARK, _LARGEST_PINHOLE, _LOOK_SIDE = 64, 36, 6
 _LOOK_PIXELS, _LOOKS_AT_A_MARK = 24, 3
-_MOST_MARKS = 400  # bounds the time on a slide full of dark foci; each block gets its share
+_MOST_FALSE_MARKS = 400  # bounds the time on a slide full of dark foci; each block has its share
 _LEAST_FADING = 0.12  # in summed density, over three pixels
+_STRIKING = 3.0  # summed over the channels: the distance from the usual density
 _BLACK = 3.3  # a density, in all channels
 
 Window = tuple[slice, slice]
@@ -32,7 +33,7 @@ def find_pen(slide: Slide, overview: Pixels, step: int, glass: Colour) -> tuple[
     ink, tissue = np.zeros((2, *overview.shape[:2]), bool)
     for top, left in suspect:
         window = _block_at(top, left)
-        found = finder.ink_in(window, max(4, _MOST_MARKS // len(suspect)))
+        found = finder.ink_in(window, max(3, _MOST_FALSE_MARKS // len(suspect)))
         if found.any():
             ink[window] |= found
             tissue[window] |= _textured(densities(overview[window], glass), found)
@@ -60,31 +61,36 @@ class _Finder:
         flags = suggested_pens(densities(sample, self.glass), self.usual, _even(sample, 40))
         return bool(_shared_by_squares(flags, _THINNEST_STROKE // 2).any())
 
-    def ink_in(self, window: Window, most_marks: int) -> Mask:
-        """Return a block's ink. Only its largest suggested marks get a close look."""
+    def ink_in(self, window: Window, most_false_marks: int) -> Mask:
+        """Return a block's ink. After so many false marks, only striking ones get a look."""
         pixels = self.overview[window]
         density = densities(pixels, self.glass)
         flags = suggested_pens(density, self.usual, _even(pixels, 30))
         black = _solid(density.min(axis=0) > _BLACK)
         cores = small_parts(black, black.size, enclosed=True) if black.any() else black.copy()
         unscanned = black & ~cores  # has no rim
-        for pen, mark in _suggested_marks(flags * ~unscanned, most_marks):
-            if cores[mark].mean() > 0.95:
+        contrast = abs(density - self.usual[:, None, None]).sum(axis=0)
+        false_marks = 0
+        for pen, box, mark in _suggested_marks(flags * ~unscanned, contrast):
+            if cores[box][mark].mean() > 0.95:
                 continue
-            looks = self._looks_at(mark, density, window)
+            part = density[:, box[0], box[1]]
+            corner = window[0].start + box[0].start, window[1].start + box[1].start
+            striking = has_pens_hue(pen, part) | (contrast[box] > _STRIKING)
+            if false_marks >= most_false_marks and (mark & striking).sum() < _SMALLEST_MARK:
+                continue
+            places = _places_to_look(mark, part) + corner
+            looks = [self._look(*place) for place in places.tolist()]
             proofs = [look for look in looks if look.shows(pen, self.usual)]
             if 2 * len(proofs) > len(looks):
-                cores |= mark & (self._is_covered(density, proofs) | has_pens_hue(pen, density))
+                cores[box] |= mark & (self._is_covered(part, proofs) | has_pens_hue(pen, part))
+            elif looks:
+                false_marks += 1
         cores = _solid(cores)
         if not cores.any():
             return unscanned
         cores |= small_parts(~cores, _LARGEST_PINHOLE, enclosed=True)
         return _with_rims(cores, density) | unscanned
-
-    def _looks_at(self, mark: Mask, density: Densities, window: Window) -> list[CloseLook]:
-        top, left = (along.start for along in window)
-        places = _places_to_look(mark, density)
-        return [self._look(top + row, left + column) for row, column in places]
 
     def _look(self, row: int, column: int) -> CloseLook:
         side = _LOOK_SIDE * self.step
@@ -128,30 +134,30 @@ def _solid(mask: Mask) -> Mask:
     return mask & ~small_parts(mask, _SMALLEST_MARK)
 
 
-def _suggested_marks(flags: NDArray[np.uint8], most: int) -> list[tuple[Pen, Mask]]:
-    """Return the largest connected areas that suggest one pen, and are as wide as a stroke."""
+def _suggested_marks(
+    flags: NDArray[np.uint8], contrast: NDArray[np.float32]
+) -> list[tuple[Pen, Window, Mask]]:
+    """Return the areas that suggest one pen, each in its box. The most striking come first."""
     wide = Pen(int(np.bitwise_or.reduce(_shared_by_squares(flags, _THINNEST_STROKE), axis=None)))
     found = []
     for pen in wide:
         parts, _ = ndimage.label(opened((flags & np.uint8(pen)) > 0, 3))
-        sizes = np.bincount(parts.ravel())
-        numbers = np.flatnonzero(sizes[1:] > _SMALLEST_MARK) + 1
-        found += [(sizes[number], pen, parts, number) for number in numbers]
-    found.sort(key=lambda mark: -mark[0])
-    return [(pen, parts == number) for _, pen, parts, number in found[:most]]
+        boxes = ndimage.find_objects(parts)
+        for index in np.flatnonzero(np.bincount(parts.ravel())[1:] > _SMALLEST_MARK):
+            found.append((pen, boxes[index], parts[boxes[index]] == index + 1))
+    return sorted(found, key=lambda mark: -contrast[mark[1]][mark[2]].sum())
 
 
-def _places_to_look(mark: Mask, density: Densities) -> list[list[int]]:
+def _places_to_look(mark: Mask, density: Densities) -> NDArray[np.intp]:
     """Return (row, column) of places well inside a mark, spread over its denser half."""
-    (box,) = ndimage.find_objects(mark.view(np.uint8))
-    depth = ndimage.distance_transform_cdt(np.pad(mark[box], 1))[1:-1, 1:-1]
+    depth = ndimage.distance_transform_cdt(np.pad(mark, 1))[1:-1, 1:-1]
     if depth.max() <= _THINNEST_STROKE // 2:
-        return []
+        return np.empty((0, 2), np.intp)
     inner = depth >= min(depth.max(), _LOOK_SIDE // 2 + 1)
-    lightest = ndimage.minimum_filter(density[:, box[0], box[1]].sum(axis=0), _THINNEST_STROKE)
+    lightest = ndimage.minimum_filter(density.sum(axis=0), _THINNEST_STROKE)
     places = np.argwhere(inner & (lightest >= np.median(lightest[inner])))
-    chosen = ((np.arange(_LOOKS_AT_A_MARK) + 0.5) * len(places) / _LOOKS_AT_A_MARK).astype(int)
-    return list((places[chosen] + (box[0].start, box[1].start)).tolist())
+    shares = (np.arange(_LOOKS_AT_A_MARK) + 0.5) / _LOOKS_AT_A_MARK
+    return places.take((shares * len(places)).astype(int), axis=0)
 
 
 def _with_rims(cores: Mask, density: Densities) -> Mask:
@@ -181,5 +187,9 @@ def _with_rims(cores: Mask, density: Densities) -> Mask:
 def _textured(density: Densities, ink: Mask) -> Mask:
     """Return the ink that has the grain of tissue. On glass it is smooth, but for its edge."""
     clearest = density.min(axis=0)
-    rough = abs(clearest - ndimage.median_filter(clearest, 3)) > 0.04
+    rough = np.zeros_like(ink)
+    for marked, lines in ((rough, clearest), (rough.T, clearest.T)):
+        before, here, after = lines[:-2], lines[1:-1], lines[2:]
+        beyond = np.maximum(here - np.maximum(before, after), np.minimum(before, after) - here)
+        marked[1:-1] |= beyond > 0.04  # a peak or a dip, as the slope of a rim has not
     return ink & opened(closed(rough & ink, 5), 9)

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.tissue.colours import Densities
 
-_MOST_GRAIN = 0.012
+_MOST_GRAIN, _GRAIN_OF_GLASS = 0.009, 0.004
 
 
 class Pen(IntFlag):
@@ -40,7 +40,7 @@ def suggested_pens(density: Densities, usual: Densities, even: Mask) -> NDArray[
         Pen.RED: _is_red(density) | ((more_blue > more_red + 0.7) & (blue > 0.55 * green)),
         Pen.VIOLET: (more_green > 0.45) & (blue < 0.55 * green),
         Pen.BLACK: (least > 0.35) & (least > 0.55 * more_green),
-        Pen.EVEN: even & (_is_unlike_tissue(density) | _is_deep(density)),
+        Pen.EVEN: even & (_is_unlike_tissue(density) | _is_deep(density) | _is_thin_red(density)),
     }
     flags = np.zeros(red.shape, np.uint8)
     for pen, where in suggestions.items():
@@ -69,7 +69,8 @@ class CloseLook:
     @classmethod
     def of(cls, density: Densities) -> "CloseLook":
         """Sum up a (3, rows, columns) patch."""
-        gaps, middle, darkest = np.percentile(density, [3, 50, 97], axis=(1, 2)).astype(np.float32)
+        ordered = np.sort(density.reshape(3, -1)).T
+        gaps, middle, darkest = (ordered[int(share * len(ordered))] for share in (0.03, 0.5, 0.97))
         softened = np.log(np.exp(-density) + 0.1)  # or a dark channel's noise would be grain
         grain = np.abs(np.diff(softened, 2)).mean(axis=(1, 2)).max() / 2
         return cls(gaps, middle, darkest, float(grain))
@@ -78,6 +79,8 @@ class CloseLook:
         """Tell whether the patch lies under this pen."""
         red, green, blue = self.gaps
         if self.grain < _MOST_GRAIN and _is_deep(self.middle):
+            return True
+        if self.grain < _GRAIN_OF_GLASS and _is_thin_red(self.middle):
             return True
         is_opaque = (self.darkest - self.gaps).max() < 0.3 * self.middle.max()
         if is_opaque and _is_unlike_tissue(self.middle):
@@ -99,7 +102,7 @@ class CloseLook:
                 # Thinner ink is as red as packed blood, which has gaps and shows no nuclei.
                 has_nuclei = self.darkest[0] - self.middle[0] > 0.35
                 is_red = red > 0.1 and blue > max(0.72 * green, red + 0.75, red + 0.7 * usual[1])
-                return bool(is_red and (has_nuclei or veil > 0.85))
+                return bool(is_red and (has_nuclei or (veil > 0.85 and blue > red + 0.95)))
             case Pen.VIOLET:
                 return bool(green > max(0.9, 0.7 * usual[1]) and blue < 0.37 * green)
             case Pen.BLACK:
@@ -122,10 +125,16 @@ def _is_red(density: Densities) -> Mask:
     return np.asarray((blue > red + 0.7) & (blue > 0.55 * green))
 
 
+def _is_thin_red(density: Densities) -> Mask:
+    """Tell the colour of thin red ink, which is that of blood as well."""
+    red, green, blue = density
+    return np.asarray((blue > red + 0.4) & (blue > 0.78 * green))
+
+
 def _is_deep(density: Densities) -> Mask:
     """Tell dark colours and full red, which tissue has only with the grain of its cells."""
     red, green, blue = density
-    return np.asarray((density.min(axis=0) > 0.8) | ((blue > red + 0.6) & (blue > 0.72 * green)))
+    return np.asarray((density.min(axis=0) > 0.8) | ((blue > red + 0.95) & (blue > 0.72 * green)))
 
 
 def _is_unlike_tissue(density: Densities) -> Mask:
