@@ -49,6 +49,18 @@ def model(model_folder):
 
 
 @pytest.fixture(scope="session")
+def cell_model_folder(manifest, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained") / "cell-model"
+    s2p.train_model(manifest, folder, lesion="necrosis", tile_size=making.TILE, synthetic=True)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cell_model(cell_model_folder):
+    return s2p.load_model(cell_model_folder)
+
+
+@pytest.fixture(scope="session")
 def slide_path(tmp_path_factory):
     path = tmp_path_factory.mktemp("unseen") / "unseen.tif"
     making.write_geojson(path.with_suffix(".geojson"), (making.FOCUS, "Necrosis"))
@@ -73,6 +85,19 @@ def scored(manifest, model, tmp_path_factory):
 def results(scored, tmp_path):
     """The study's results, for a test to change."""
     return shutil.copytree(scored, tmp_path / "results")
+
+
+@pytest.fixture(scope="session")
+def outlined(manifest, cell_model, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("outlined")
+    s2p.score_study(manifest, cell_model, folder)
+    return folder
+
+
+@pytest.fixture
+def cell_results(outlined, tmp_path):
+    """The study's results with the cell model, for a test to change."""
+    return shutil.copytree(outlined, tmp_path / "cell-results")
 
 
 @pytest.fixture
