@@ -92,7 +92,7 @@ class CloseLook:
             return False
         match pen:
             case Pen.BLUE:
-                least = 0.12 if veil > 0.7 else 0.35
+                least = max(0.12, 0.22 * green) if veil > 0.7 else 0.35
                 return bool(red > max(0.5, 0.7 * usual[0], green + least))
             case Pen.ORANGE:
                 return bool(blue > 0.6 and blue > green + 0.3)
