@@ -7,7 +7,8 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.encoders.card import EncoderCard
 from napari_slide2pixel.files.storage import write_record
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.models.card import Lesion, ModelCard, Pooling
+from napari_slide2pixel.results.foci import Foci, Focus
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.results.scores import Scores
@@ -16,19 +17,40 @@ from tests import making
 from tests.making import TILE
 
 CARD = ModelCard(
-    lesion="necrosis",
+    lesions=(Lesion(name="necrosis"),),
     encoder=EncoderCard(source="none", sha256="0"),
     head="linear",
     head_sha256="0",
     tile_size=TILE,
     mpp=0.5,
 )
+CELL_CARD = CARD.model_copy(
+    update={
+        "head": "cells",
+        "lesions": (Lesion(name="necrosis", pooling=Pooling(cells=8, window=3, healthy_logit=-9)),),
+    }
+)
+_WHOLE = Coverage(1, False, np.zeros((1, 2), bool), TILE)
 
 
 def scores(top_logit):
     """Return the scores of two tiles side by side. The second is the top one."""
     grid, logits = [Tile(0, 0, TILE), Tile(TILE, 0, TILE)], np.array([-9.0, top_logit])
-    return Scores(grid, logits, np.ones(2, bool), Coverage(1, False, np.zeros((1, 2), bool), TILE))
+    return Scores(grid, logits, np.ones(2, bool), _WHOLE, lesion=CARD.lesion)
+
+
+def outlined_scores(foci, columns=2, rows=1, mpp=0.5):
+    """Return a cell model's scores of a grid of tiles. Take (outline, logit) for each focus."""
+    grid = [Tile(x * TILE, y * TILE, TILE) for y in range(rows) for x in range(columns)]
+    squares = shapely.STRtree([shapely.box(x, y, x + TILE, y + TILE) for x, y, _ in grid])
+    found = []
+    for outline, logit in sorted(foci, key=lambda each: -each[1]):
+        x, y = (int(along) // 16 * 16 for along in outline.representative_point().coords[0])
+        touched = {grid[index]: float(logit) for index in squares.query(outline, "intersects")}
+        found.append(Focus(outline, outline.area * mpp**2 / 1e6, Tile(x, y, 16), touched))
+    made = Foci(found, np.full(len(grid), -9.0), len(grid) * (TILE * mpp / 1000) ** 2)
+    exact = np.ones(len(grid), bool)
+    return Scores(grid, made.tile_logits(grid), exact, _WHOLE, lesion=CARD.lesion, foci=made)
 
 
 def write_slide(path, seed=0):
@@ -36,33 +58,33 @@ def write_slide(path, seed=0):
     return making.write_slide(path, making.liver(2 * TILE, TILE, seed=seed))
 
 
-def write_results(folder, slides):
-    """Take (a slide's path, its top logit, its manifest's columns) for each slide."""
+def write_results(folder, slides, card=CARD):
+    """Take (a slide's path, its top logit or its scores, its manifest's columns) for each slide."""
     run = Run(
         model=str(folder.parent / "no model"),
-        model_sha256=CARD.head_sha256,
-        lesion=CARD.lesion,
-        caption=CARD.caption(),
+        model_sha256=card.head_sha256,
+        lesions=(card.lesion,),
+        caption=card.caption(),
         settings={"exact": False},
     )
     with ResultsFolder.writing(folder, run) as results:
-        write_record(folder / CARD_COPY_FILE, CARD)
-        for path, logit, columns in slides:
-            slide, own, outlines = s2p.open_slide(path), scores(logit), path.with_suffix(".geojson")
+        write_record(folder / CARD_COPY_FILE, card)
+        for path, given, columns in slides:
+            slide, outlines = s2p.open_slide(path), path.with_suffix(".geojson")
+            own = given if isinstance(given, Scores) else scores(given)
             record = SlideRecord(
                 name=slide.name,
                 path=str(path),
                 status="scored",
-                logit=own.slide_logit,
                 tiles=len(own.grid),
                 scored_share=1,
-                share_above_half=own.share_above_half,
                 mpp=slide.mpp,
                 size=(slide.width, slide.height),
                 bounds=slide.bounds,
                 content_hash=slide.content_hash,
                 annotations=str(outlines) if outlines.exists() else None,
                 columns=columns,
+                **own.figures,
             )
             results.save(record, own)
         results.write_ranking()
@@ -87,3 +109,20 @@ def write_three(folder):
         making.write_geojson(folder / f"{name}.geojson", (shapely.box(10, 10, 60, 60), "Necrosis"))
         slides.append((path, 1.0 - number, {"dose": str(number)}))
     return write_results(folder / "results", slides)
+
+
+FOCI = [(shapely.box(150, 20, 230, 100), 3), (shapely.box(20, 20, 60, 60), 1)]
+"""Two foci, of 0.0016 and 0.0004 mm², one in each tile of `write_slide`."""
+
+
+def write_outlined(folder):
+    """Write a cell model's results of three slides: a has `FOCI`, b one focus and c none.
+
+    The annotation of a covers the left half of its first focus, and as much again beside it.
+    """
+    slides = []
+    for number, foci in enumerate((FOCI, [(FOCI[1][0], 2)], [])):
+        path = write_slide(folder / f"{'abc'[number]}.tif", seed=number)
+        slides.append((path, outlined_scores(foci), {"dose": str(2 - number)}))
+    making.write_geojson(folder / "a.geojson", (shapely.box(110, 20, 190, 100), "Necrosis"))
+    return write_results(folder / "results", slides, CELL_CARD)
