@@ -1,6 +1,7 @@
 from .annotations.read import read_annotations as read_annotations
 from .errors import Slide2PixelError as Slide2PixelError
 from .evaluating.agreement import compare_with_annotations as compare_with_annotations
+from .evaluating.whole_slide import compare_outlines as compare_outlines
 from .explaining.explain import explain_tile as explain_tile
 from .explaining.explain import explain_tiles as explain_tiles
 from .exports.models import export_wsinfer as export_wsinfer

@@ -46,7 +46,7 @@ def compare_with_annotations(
     Raises:
         Slide2PixelError: The lesion's class is unclear or absent, or there is no such map.
     """
-    classes = _lone_lesion(annotations) if classes is None else classes
+    classes = lone_lesion(annotations) if classes is None else classes
     thresholds = list(thresholds)
     rows = []
     for done, explanation in enumerate(explanations):
@@ -70,7 +70,7 @@ def agreement_row(
     return (*explanation.tile, explanation.score, kind, threshold, *figures)
 
 
-def _lone_lesion(annotations: Truth) -> list[str]:
+def lone_lesion(annotations: Truth) -> list[str]:
     if not annotations.classes:
         return []
     if only := annotations.class_for(""):
