@@ -15,21 +15,24 @@ from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.demo.liver import MPP, Stain, blob, draw_liver
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
-from napari_slide2pixel.files.storage import cache_folder, write_table
+from napari_slide2pixel.files.storage import cache_folder, write_bytes, write_table
 from napari_slide2pixel.geometry import Pixels
 from napari_slide2pixel.progress import Progress
 
 LESION = "necrosis"
+_NOTICE = "`slide2pixel demo` drew these slides (second edition). They are not real tissue.\n"
 _STUDIES = 5
-_TRAINING_SIZE, _UNSEEN_SIZE, _SAMPLE_SIZE = (1024, 512), (1536, 1536), (3584, 2560)
-_FOCI_BY_DOSE = {"Control": (0, 0, 0), "Low": (0, 1), "High": (0, 1, 2)}
-_OTHER_UNSEEN = [("Control", 0)] * 3 + [
-    ("Low", 0),
-    ("Low", 0),
-    ("Low", 1),
-    ("High", 1),
-    ("High", 2),
-]
+_TRAINING_SIZE, _UNSEEN_SIZE, _SAMPLE_SIZE = (1024, 512), (1536, 1024), (3072, 2048)
+# The number of foci on each animal's slide. A higher dose gives more foci, and larger ones.
+_TRAINING_FOCI = {"Control": (0, 0), "Low": (0, 1), "Middle": (1,), "High": (1,)}
+_UNSEEN_FOCI = {
+    "Control": (0, 0, 0, 0),
+    "Low": (0, 1, 0, 1),
+    "Middle": (1, 2, 1, 2),
+    "High": (2, 3, 3),
+}
+_RADII = {"Low": (85, 110), "Middle": (100, 140), "High": (125, 190)}
+_FOCUS_GAP = 130
 
 
 @dataclass(frozen=True)
@@ -43,18 +46,19 @@ class SlidePlan:
     size: tuple[int, int]
 
 
-SAMPLE = SlidePlan("synthetic-unseen-1", _STUDIES, "High", 3, _SAMPLE_SIZE)
+SAMPLE = SlidePlan("synthetic-unseen-1", _STUDIES, "High", 7, _SAMPLE_SIZE)
+_ANIMALS = [(dose, foci) for dose, counts in _UNSEEN_FOCI.items() for foci in counts]
 _UNSEEN = [
     SAMPLE,
     *(
         SlidePlan(f"synthetic-unseen-{n}", _STUDIES, dose, foci, _UNSEEN_SIZE)
-        for n, (dose, foci) in enumerate(_OTHER_UNSEEN, 2)
+        for n, (dose, foci) in enumerate(_ANIMALS, 2)
     ),
 ]
 _TRAINING = [
     SlidePlan(f"synthetic-{study + 1}-{dose.lower()}-{n}", study, dose, foci, _TRAINING_SIZE)
     for study in range(_STUDIES)
-    for dose, counts in _FOCI_BY_DOSE.items()
+    for dose, counts in _TRAINING_FOCI.items()
     for n, foci in enumerate(counts, 1)
 ]
 
@@ -67,7 +71,7 @@ class Demo:
 
     @classmethod
     def at(cls, folder: Path | None) -> "Demo":
-        return cls((folder or cache_folder() / "demo").absolute())
+        return cls((folder or cache_folder() / "demo-2").absolute())
 
     @property
     def manifest(self) -> Path:
@@ -105,21 +109,13 @@ def draw_study(demo: Demo, progress: Progress) -> None:
 
 
 def draw_slide(demo: Demo, plan: SlidePlan) -> None:
+    _claim(demo.folder)
     if demo.slide(plan).exists():
         return
-    _claim(demo.folder)
     rng = np.random.default_rng(list(plan.name.encode()))
     stain = Stain(1, 1).varied(np.random.default_rng(plan.study), 0.12).varied(rng, 0.05)
-    section = _small_section(rng) if plan.size == _TRAINING_SIZE else _section(rng, plan.size)
-    foci: list[shapely.Polygon] = []
-    inner = (section & shapely.box(0, 0, *plan.size)).buffer(
-        -20 if plan.size == _TRAINING_SIZE else -300
-    )
-    while len(foci) < plan.foci:
-        x, y = rng.uniform((0, 0), plan.size)
-        focus = blob(rng, x, y, rng.uniform(90, 170))
-        if inner.contains(focus) and not shapely.dwithin(focus, foci, 40).any():
-            foci.append(focus)
+    section = _section(rng, plan.size)
+    foci = _foci(rng, plan, section)
     if foci:
         write_geojson(demo.annotations(plan), [Region(focus, "Necrosis") for focus in foci])
     _write_slide(demo.slide(plan), draw_liver(rng, plan.size, section, foci, stain))
@@ -128,30 +124,37 @@ def draw_slide(demo: Demo, plan: SlidePlan) -> None:
 def _section(rng: np.random.Generator, size: tuple[int, int]) -> shapely.Polygon:
     outline = shapely.get_coordinates(blob(rng, 0, 0, 1000))
     spread = (outline - outline.min(axis=0)) / np.ptp(outline, axis=0)
-    # On a slide of nine tiles, most of a whole section would lie in edge tiles, which are left out.
-    margin = -0.12 if size == _UNSEEN_SIZE else 0.02
-    return shapely.Polygon((margin + (1 - 2 * margin) * spread) * size)
+    return shapely.Polygon((0.02 + 0.96 * spread) * size)
 
 
-def _small_section(rng: np.random.Generator) -> shapely.Polygon:
-    """Return a section that fills two tiles but for its edges, so that glass is learned too."""
-    tiles = [shapely.box(x, 0, x + 512, 512) for x in (0, 512)]
-    while True:
-        x, y = rng.uniform((-300, -800), (1324, 1312))
-        section = blob(rng, x, y, rng.uniform(600, 1200))
-        if 0.82 < shapely.area(shapely.intersection(section, tiles)).min() / 512**2 < 0.9:
-            return section
+def _foci(
+    rng: np.random.Generator, plan: SlidePlan, section: shapely.Polygon
+) -> list[shapely.Polygon]:
+    """Return foci that lie apart. The section's edge may cut a part off one."""
+    foci: list[shapely.Polygon] = []
+    while len(foci) < plan.foci:
+        x, y = rng.uniform((0, 0), plan.size)
+        whole = blob(rng, x, y, rng.uniform(*_RADII[plan.dose]))
+        focus = whole & section
+        is_inside = isinstance(focus, shapely.Polygon) and focus.area > 0.8 * whole.area
+        if is_inside and not shapely.dwithin(focus, foci, _FOCUS_GAP).any():
+            foci.append(focus)
+    return foci
 
 
 def _claim(folder: Path) -> None:
     """Mark the folder as the demo's, so that it never takes a user's study for its own."""
     notice = folder / "SYNTHETIC.txt"
     if notice.exists():
+        if notice.read_bytes() != _NOTICE.encode():
+            raise Slide2PixelError(
+                f"{folder} holds an earlier demo, whose results `view` still opens. Give the demo "
+                "a new or empty folder."
+            )
         return
     if any(folder.glob("[!.]*")):
         raise Slide2PixelError(f"{folder} holds other files. Give the demo a new or empty folder.")
-    with atomic(notice) as draft:
-        draft.write_text("`slide2pixel demo` drew these slides. They are not real tissue.\n")
+    write_bytes(notice, _NOTICE.encode())
 
 
 def _manifest_row(demo: Demo, plan: SlidePlan) -> dict[str, object]:
@@ -160,6 +163,7 @@ def _manifest_row(demo: Demo, plan: SlidePlan) -> dict[str, object]:
         "slide": demo.slide(plan).relative_to(demo.folder).as_posix(),
         "label": int(plan.foci > 0),
         "study": f"synthetic-{plan.study + 1}",
+        "animal": plan.name.removeprefix("synthetic-"),
         "dose": plan.dose,
         "annotations": outlines if plan.foci else "",
     }

@@ -1,4 +1,4 @@
-"""One cohort's scores by dose group."""
+"""One cohort's scores, or lesion areas, by dose group."""
 
 import textwrap
 
@@ -11,18 +11,23 @@ from napari_slide2pixel.statistics.trend import Cohort
 
 
 def draw_cohort(axes: Axes, cohort: Cohort) -> None:
-    for place, logits in enumerate(cohort.logits.values()):
-        if logits:
-            spread = np.linspace(-0.22, 0.22, len(logits) + 2)[1:-1]
+    if cohort.shares:
+        groups = [100 * np.array(shares) for shares in cohort.shares.values()]
+        name, top = "lesion area, % of tissue", max(own.max(initial=0) for own in groups) or 1
+    else:
+        groups, name, top = [expit(logits) for logits in cohort.logits.values()], "score", 1
+    for place, values in enumerate(groups):
+        if len(values):
+            spread = np.linspace(-0.3, 0.3, len(values) + 2)[1:-1]
             sideways = np.random.default_rng(0).permutation(spread)
-            axes.plot(place + sideways, expit(logits), "o", color=BLUE, markersize=4, alpha=0.8)
-            axes.hlines(np.median(expit(logits)), place - 0.3, place + 0.3, ORANGE)
+            axes.hlines(np.median(values), place - 0.3, place + 0.3, ORANGE)
+            axes.plot(place + sideways, values, "o", color=BLUE, markersize=4, alpha=0.8)
     labels = [
         f"{textwrap.fill(dose[:30], 10)}\nn = {len(own)}" for dose, own in cohort.logits.items()
     ]
     axes.set_xticks(range(len(labels)), labels, parse_math=False)
-    axes.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=(-0.04, 1.04))
-    axes.set_ylabel("score (line: median)", fontsize=8)
+    axes.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=(-0.04 * top, 1.04 * top))
+    axes.set_ylabel(f"{name}\n(line: median)", fontsize=8)
     axes.tick_params(labelsize=8)
     test = "no test" if cohort.p_value is None else f"p = {cohort.p_value:.2g}"
     axes.set_title(f"{cohort.title[:36]}: {test}", fontsize=9, parse_math=False)

@@ -1,8 +1,8 @@
-"""Scores by dose group, and the test of whether they rise with the dose."""
+"""Scores or lesion areas by dose group, and the test of whether they rise with the dose."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -16,7 +16,7 @@ from napari_slide2pixel.statistics.doses import dose_levels
 _SEXES = {"m": "male", "f": "female"}
 _REGIMEN = re.compile(r"(single|repeat)(ed)?( dos(e|es|ing))?")
 _TGGATES_ANIMAL = re.compile(r"(\d{4,})-\d{2,}-\d+")  # experiment, group, individual
-_MOST_PERMUTED = 20  # above this the normal approximation holds
+_MOST_PERMUTED = 19  # with more values above the lowest, the normal approximation holds
 
 Unit = list[SlideRecord]
 """An animal's slides, or one slide where animals are not named."""
@@ -67,15 +67,13 @@ class Cohort:
     @cached_property
     def logits(self) -> dict[str, list[float]]:
         """For each dose, the highest slide of each unit that has a score."""
-        return {
-            dose: [
-                max(scored)
-                for unit in units
-                if (scored := [record.logit for record in unit if record.logit is not None])
-            ]
-            for dose, units in self.groups.items()
-            if dose
-        }
+        return self._highest(lambda record: record.logit)
+
+    @cached_property
+    def shares(self) -> dict[str, list[float]] | None:
+        """The same for the outlined share of the tissue. None unless a cell model gave them."""
+        shares = self._highest(lambda record: record.lesion_share)
+        return shares if any(shares.values()) else None
 
     @cached_property
     def obstacle(self) -> str | None:
@@ -99,33 +97,20 @@ class Cohort:
 
     @cached_property
     def p_value(self) -> float | None:
-        """The p-value of the one-sided Jonckheere-Terpstra test: Kendall's on dose and score."""
-        from scipy import stats
-
-        if self.obstacle:
-            return None
-        groups = list(self.logits.values())
-        doses, logits = (
-            np.repeat(range(len(groups)), list(map(len, groups))),
-            np.concatenate(groups),
-        )
-        if not np.ptp(logits):
-            return 1.0
-        if len(logits) > _MOST_PERMUTED:
-            return float(stats.kendalltau(doses, logits, alternative="greater").pvalue)
-
-        def rising_pairs(values: NDArray[np.float64], axis: int) -> NDArray[np.float64]:
-            lower, higher = np.nonzero(doses[:, None] < doses)
-            return np.asarray(np.sign(values[..., higher] - values[..., lower]).sum(axis))
-
-        options = {"permutation_type": "pairings", "alternative": "greater", "rng": 0}
-        return float(stats.permutation_test([logits], rising_pairs, **options).pvalue)
+        """The p-value of the trend in the lesion's area, or in the scores where there is none."""
+        return None if self.obstacle else _trend_p(list((self.shares or self.logits).values()))
 
     def summary(self) -> str:
         if self.p_value is None:
             text = f"No trend test: {self.obstacle}."
         else:
-            outcome = "Scores rise with dose" if self.p_value < 0.05 else "No rise with dose shown"
+            rise, no_rise = "Scores rise with dose", "No rise with dose shown"
+            if self.shares:
+                rise, no_rise = (
+                    "Lesion area rises with dose",
+                    "No rise of lesion area with dose shown",
+                )
+            outcome = rise if self.p_value < 0.05 else no_rise
             count = sum(map(len, self.logits.values()))
             text = f"{outcome}: p = {self.p_value:.2g}, one-sided, {count} {self.unit}s."
         if left := sum(r.logit is None or not r.cell("dose") for r in self.records):
@@ -134,9 +119,43 @@ class Cohort:
             text += f" Left out, as a copy or no longer listed: {_slides(self.uncounted)}."
         return text
 
+    def _highest(self, figure: Callable[[SlideRecord], float | None]) -> dict[str, list[float]]:
+        return {
+            dose: [
+                max(known)
+                for unit in units
+                if (known := [value for value in map(figure, unit) if value is not None])
+            ]
+            for dose, units in self.groups.items()
+            if dose
+        }
+
     @cached_property
     def _levels(self) -> dict[str, float] | None:
         return dose_levels({record.cell("dose") for record in self.records} - {""})
+
+
+def _trend_p(groups: Sequence[Sequence[float]]) -> float:
+    """Return the p-value of the one-sided Jonckheere-Terpstra test: Kendall's on dose and value."""
+    from scipy import stats
+
+    sizes, values = np.array(list(map(len, groups))), np.concatenate(groups)
+    doses, raised = np.repeat(range(len(groups)), sizes), np.flatnonzero(values > values.min())
+    if not raised.size:
+        return 1.0
+    if len(raised) > _MOST_PERMUTED:
+        return float(stats.kendalltau(doses, values, alternative="greater").pvalue)
+    # Any number of healthy animals tie at an area of 0. Their pairs follow from the groups' sizes.
+    below_less_above = 2 * sizes.cumsum() - sizes - sizes.sum()
+    lower, higher = np.nonzero(values[raised, None] < values[raised])
+
+    def rising_pairs(shuffled: NDArray[np.intp], axis: int) -> NDArray[np.float64]:
+        own = shuffled[..., raised].astype(int)
+        among_raised = np.sign(own[..., higher] - own[..., lower]).sum(axis)
+        return np.asarray(below_less_above[own].sum(axis) + among_raised, float)
+
+    options = {"permutation_type": "pairings", "alternative": "greater", "rng": 0}
+    return float(stats.permutation_test([doses], rising_pairs, **options).pvalue)
 
 
 def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
