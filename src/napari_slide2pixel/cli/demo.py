@@ -30,7 +30,7 @@ def demo(
 
     obstacle = viewer_obstacle()
     if no_viewer or obstacle:
-        say(f"The top slides and their top tiles are pictured in {place.results / REPORT_FILE}")
+        say(f"The top slides and their foci are pictured in {place.results / REPORT_FILE}")
         command = subprocess.list2cmdline([sys.argv[0], "view", str(place.results)])
         say(f"{obstacle or ''}\nTo open the viewer on a desktop, run: {command}".strip())
         return

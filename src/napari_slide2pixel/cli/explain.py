@@ -9,11 +9,11 @@ from napari_slide2pixel.cli.terminal import end_with_faults, progress_bars, say
 
 def explain(
     results: Annotated[Path, typer.Argument(help="A folder that `score` wrote.")],
-    top: Annotated[int, typer.Option(min=1, help="How many tiles of each slide.")] = 5,
+    top: Annotated[int, typer.Option(min=1, help="The most tiles of each slide.")] = 5,
     model: Annotated[Path | None, typer.Option(help="Where the model is, if it has moved.")] = None,
     slides: MovedSlides = None,
 ) -> None:
-    """Save explanations of each slide's top tiles, so that they open at once."""
+    """Save explanations of each slide's foci or top tiles, so that they open at once."""
     from napari_slide2pixel.runs.saved import explain_study
 
     with progress_bars() as progress:

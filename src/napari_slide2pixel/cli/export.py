@@ -23,7 +23,7 @@ def export(
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Write results for QuPath and spreadsheets, or a model for WSInfer or a colleague."""
+    """Write foci and scores for QuPath and spreadsheets, or a model for WSInfer or a colleague."""
     from napari_slide2pixel.exports.results import export_results
     from napari_slide2pixel.results.folder import RUN_FILE
 

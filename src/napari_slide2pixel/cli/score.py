@@ -24,14 +24,12 @@ def score(
     region: Annotated[
         Path | None, typer.Option(help="An annotation file: score only the tiles that it touches.")
     ] = None,
-    leading: Annotated[
-        int, typer.Option(min=0, help="How many slides the report shows with explanations.")
-    ] = 5,
+    leading: Annotated[int, typer.Option(min=0, help="How many slides the report pictures.")] = 5,
     mpp: Mpp = None,
     scheduler: Scheduler = None,
     cache: Cache = None,
 ) -> None:
-    """Score slides tile by tile, and rank them. After a stop, the same command resumes."""
+    """Score slides, outline their foci and rank them. After a stop, the same command resumes."""
     from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.reports.study import report_study
     from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder

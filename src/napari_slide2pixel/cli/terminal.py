@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from napari_slide2pixel.progress import OUTER_STAGES, Progress
+from napari_slide2pixel.results.amounts import area_text, share_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -54,23 +55,24 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     _out.print(table)
 
 
+def _ranking_row(row: "pd.Series") -> dict[str, object]:
+    cells = {name: row[name] for name in ("rank", "slide", "call")}
+    cells["score"] = f"{row['score']:.3f}"
+    if row.notna()["foci"]:
+        cells["mm²"], cells["share"] = area_text(row["lesion_mm2"]), share_text(row["lesion_share"])
+        cells["foci"] = row["foci"]
+    else:
+        cells["tiles"] = row["tiles"]
+    examined = f"{row['scored_share']:.0%}"
+    cells["examined"] = f"{examined} (partial)" if row["status"] == "partial" else examined
+    return cells
+
+
 def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
     scored = ranking.dropna(subset="score")
     if len(scored):
-        columns = ["rank", "slide", "score", "tiles", "scored_share", "status"]
-        print_table(
-            ["rank", "slide", "score", "tiles", "tissue examined"],
-            [
-                (
-                    rank,
-                    name,
-                    f"{score:.3f}",
-                    tiles,
-                    f"{share:.0%}" + " (partial)" * (s == "partial"),
-                )
-                for rank, name, score, tiles, share, s in scored[columns].to_numpy()[:most_rows]
-            ],
-        )
+        rows = [_ranking_row(row) for _, row in scored.head(most_rows).iterrows()]
+        print_table(list(rows[0]), [list(row.values()) for row in rows])
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
     if unfamiliar := scored.loc[scored["unfamiliar"].eq(True), "slide"].tolist():

@@ -67,7 +67,7 @@ def train(
             notify=tell,
             add_files=lambda folder: report_training(folder, out.absolute().name),
         )
-    _print_metrics(metrics)
+    _print_metrics(metrics, out)
     say(f"The model ({metrics.final.head} head) is in {out}. See {out / REPORT_FILE}")
     for message in metrics.left_out:
         warn(f"LEFT OUT: {message}")
@@ -75,21 +75,28 @@ def train(
         raise typer.Exit(SOME_SLIDES_FAILED)
 
 
-def _print_metrics(metrics: "TrainingMetrics") -> None:
+def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
+    from napari_slide2pixel.models.sources import read_card
     from napari_slide2pixel.reports.page import figure_text
-    from napari_slide2pixel.reports.training import training_summary
+    from napari_slide2pixel.reports.training import choice_summary, training_summary
 
     def shown(*values: float | None) -> list[str]:
         return list(map(figure_text, values))
 
     print_table(
-        ["fold", "AUC", "head", "test studies"],
+        ["fold", "AUC", "sensitivity", "specificity", "head", "test studies"],
         [
-            (n, *shown(f.auc), f.head if f.learned else "did not learn", ", ".join(f.test_studies))
-            for n, f in enumerate(metrics.folds, 1)
+            (
+                number,
+                *shown(fold.auc, fold.lesion_recall, fold.lesion_free_recall),
+                fold.head if fold.learned else "did not learn",
+                ", ".join(fold.test_studies),
+            )
+            for number, fold in enumerate(metrics.folds, 1)
         ],
     )
-    say("\n".join(["", *training_summary(metrics), ""]))
+    chosen = choice_summary(metrics, read_card(model))
+    say("\n".join(["", *training_summary(metrics), *chosen, ""]))
     pooled = metrics.pooled
     print_table(
         ["at a score of 0.5", "precision", "recall"],

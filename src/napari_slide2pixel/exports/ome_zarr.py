@@ -1,5 +1,6 @@
 """Attribution maps as an OME-Zarr image that lies on the slide, with a channel for each map."""
 
+import shutil
 from collections.abc import Collection
 from pathlib import Path
 from typing import Any
@@ -67,6 +68,12 @@ def write_attribution(
         image = {"version": "0.4", "name": _NAME, "axes": axes, "datasets": datasets}
         metadata: dict[str, Any] = {"multiscales": [image], "omero": {"channels": channels}}
         group.attrs.update(metadata)
+
+
+def remove_attribution(path: Path) -> None:
+    """Remove maps that were written here earlier, and nothing else."""
+    if _is_ours(path):
+        shutil.rmtree(path)
 
 
 def _is_ours(folder: Path) -> bool:

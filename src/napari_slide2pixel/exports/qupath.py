@@ -21,6 +21,9 @@ _ORANGE, _BLUE, _GREY, _YELLOW = (230, 97, 0), (0, 114, 178), (144, 144, 144), (
 
 
 def tile_regions(scores: Scores, card: ModelCard, dismissed: Collection[Tile] = ()) -> list[Region]:
+    """Return a square for each tile. Dismissed tiles say so, and dismissed foci do not count."""
+    if scores.foci:
+        scores, dismissed = scores.without(dismissed), ()
     regions = []
     for (x, y, size), score, exact in zip(
         scores.grid, scores.tiles["score"].tolist(), scores.exact.tolist(), strict=True

@@ -2,20 +2,23 @@
 
 import warnings
 import zlib
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cached_property, partial
 from pathlib import Path
 
 from napari_slide2pixel.annotations.regions import Region
 from napari_slide2pixel.errors import RunError, Slide2PixelError
-from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.explaining.store import load_explanations, stored_files
-from napari_slide2pixel.exports.ome_zarr import write_attribution
+from napari_slide2pixel.exports.ome_zarr import remove_attribution, write_attribution
 from napari_slide2pixel.exports.qupath import mask_regions, signed, tile_regions, write_for_qupath
 from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
 from napari_slide2pixel.files.storage import StrPath, require_free, resumable
+from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.review.drawings import outlines_by_reader
 from napari_slide2pixel.runs.saved import SavedStudy
 
@@ -35,9 +38,10 @@ def export_results(
     progress: Progress = no_progress,
     on_fault: Callable[[str, str], None] = _warn,
 ) -> list[Path]:
-    """Export a results folder's scores, masks, maps, outlines and verdicts for other programs.
+    """Export a results folder's foci, scores, masks, maps and verdicts for other programs.
 
-    The slide files are not needed. After an interruption, the same call resumes.
+    Dismissed foci are left out. The slide files are not needed. After an interruption, the same
+    call resumes.
 
     Args:
         results: The folder that `score_study` wrote.
@@ -112,7 +116,9 @@ class _SlideExport:
     @property
     def files(self) -> list[Path]:
         endings = ["tiles.geojson"]
-        if self._explained:
+        if self._record.foci is not None:
+            endings.append("outlines.geojson")
+        if self._explained and self._standing_explanations:
             endings += ["masks.geojson", "attribution.ome.zarr"]
         if self._drawn:
             endings.append("drawn.geojson")
@@ -125,21 +131,46 @@ class _SlideExport:
         if not (record.bounds and record.size and record.mpp):
             raise Slide2PixelError("Its record is incomplete. Score the slide again.")
         origin = record.bounds[:2] if self._cropped else (0, 0)
-        tiles = tile_regions(study.results.scores(record.name), study.card, self._dismissed)
-        write_for_qupath(self._file("tiles.geojson"), tiles, origin, record.plane)
-        if explained := load_explanations(study.results.explanations(record)).values():
-            masks = mask_regions(explained, study.card, kind, threshold)
-            write_for_qupath(self._file("masks.geojson"), masks, origin, record.plane)
-            maps = self._file("attribution.ome.zarr")
+
+        def write(ending: str, regions: Iterable[Region]) -> None:
+            write_for_qupath(self._file(ending), regions, origin, record.plane)
+
+        write("tiles.geojson", tile_regions(self._scores, study.card, self._dismissed))
+        if self._scores.foci:
+            write("outlines.geojson", self._scores.without(self._dismissed).outlines.regions)
+        maps = self._file("attribution.ome.zarr")
+        if explained := self._standing_explanations:
+            write("masks.geojson", mask_regions(explained, study.card, kind, threshold))
             write_attribution(maps, explained, record.size, record.mpp)
+        elif self._explanations:  # an earlier export may show what has been dismissed since
+            self._file("masks.geojson").unlink(missing_ok=True)
+            remove_attribution(maps)
         if self._drawn:
-            write_for_qupath(self._file("drawn.geojson"), self._drawn, origin, record.plane)
+            write("drawn.geojson", self._drawn)
         if self._drawing_fault:
             raise Slide2PixelError(self._drawing_fault)
-        if damaged := len(self._explained) - len(explained):
+        if damaged := len(self._explained) - len(self._explanations):
             raise Slide2PixelError(
                 f"{damaged} of its explanations are damaged. Explain its tiles again."
             )
+
+    @cached_property
+    def _scores(self) -> Scores:
+        return self._study.results.scores(self._record.name)
+
+    @cached_property
+    def _explanations(self) -> dict[Tile, Explanation]:
+        return load_explanations(self._study.results.explanations(self._record))
+
+    @cached_property
+    def _standing_explanations(self) -> list[Explanation]:
+        """The explanations, but for those that explain a dismissed focus."""
+        lowered = tiles_lowered(self._scores, self._dismissed)
+        return [
+            explanation
+            for tile, explanation in self._explanations.items()
+            if not any(tile.box.meets(other.box) for other in lowered)
+        ]
 
     def _file(self, ending: str) -> Path:
         return self._out / f"{self._record.name}.{ending}"

@@ -8,10 +8,11 @@ from pathlib import Path
 from napari_slide2pixel.encoders.weights import CONFIG_FILE, WEIGHTS_FILE, hub_file, is_hub_name
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
-from napari_slide2pixel.files.storage import StrPath, cache_folder, file_digest, read_record
+from napari_slide2pixel.files.storage import StrPath, cache_folder, file_digest
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.models.card import CARD_FILE, ModelCard
 from napari_slide2pixel.models.wsinfer import read_zoo_config, zoo_card
+from napari_slide2pixel.results.records import read_for_one_lesion
 from napari_slide2pixel.tissue.plan import Tiling
 
 HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE = (
@@ -55,7 +56,7 @@ def read_card(folder: Path, class_name: str | None = None) -> ModelCard:
             f"{folder} is not a model: {fault}. Choose a trained model's folder, "
             "a packed model, or a WSInfer model."
         )
-    card = read_record(folder / CARD_FILE, ModelCard)
+    card = read_for_one_lesion(folder / CARD_FILE, ModelCard)
     if class_name and comparable(class_name) != comparable(card.lesion):
         raise Slide2PixelError(f"{folder} has no class {class_name!r}, only {card.lesion}.")
     return card

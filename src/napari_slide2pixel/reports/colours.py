@@ -5,6 +5,8 @@ BLUE, ORANGE = "#0072b2", "#e66100"
 MAP_STYLES = ((BLUE, "o"), ("#999999", "s"), ("#cc79a7", "^"), (ORANGE, "D"), ("#000000", "*"))
 MASK_COLOUR = "#ffe600"
 ANNOTATION_COLOUR = "#00e5ff"
+DRAWN_COLOUR = "#000000"
+"""An annotation beside a model's green outline, from which cyan is hard to tell."""
 OVERLAP_COLOURS = ("#d55e00", ANNOTATION_COLOUR, MASK_COLOUR)
 """The mask alone, what it is compared with alone, and both."""
 TISSUE_COLOUR, INK_COLOUR, UNEXAMINED_COLOUR = "#0072b2", "#ff6d00", "#909090"

@@ -19,6 +19,7 @@ from napari_slide2pixel.reports.colours import (
     SCORE_COLOURMAP,
     UNEXAMINED_COLOUR,
 )
+from napari_slide2pixel.results.calls import is_suspected
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
 
@@ -38,20 +39,14 @@ def explained_slide(
     lesion = annotations.class_for(card.lesion) or ()  # None would stand for every class
     for number, (explanation, panels) in enumerate(zip(explanations, columns, strict=False), 1):
         tile = explanation.tile
-        overview.annotate(
-            str(number),
-            (tile.x + tile.size / 2, tile.y + tile.size / 2),
-            (24 * number - 48, 20),
-            textcoords="offset points",
-            arrowprops={"arrowstyle": "-"},
-            bbox={"boxstyle": "circle", "facecolor": "white"},
-        )
+        point_at(overview, number, (tile.x + tile.size / 2, tile.y + tile.size / 2))
         pixels = slide.read_tile(tile, len(explanation.ranks()))
         annotated = annotations.mask(*tile.box, classes=lesion, shape=(len(pixels), len(pixels)))
         for axes, kind in zip(panels, ("abs", "evidence"), strict=True):
             axes.imshow(pixels)
             draw_outline(axes, annotated, ANNOTATION_COLOUR)
-            draw_outline(axes, explanation.mask(DEFAULT_THRESHOLD, kind), MASK_COLOUR)
+            if is_suspected(explanation.score):  # a healthy tile has hot spots too
+                draw_outline(axes, explanation.mask(DEFAULT_THRESHOLD, kind), MASK_COLOUR)
         panels[0].set_title(f"Tile {number}: score {explanation.score:.2f}", fontsize=10)
     for axes in (overview, *columns.flat):
         axes.set_axis_off()
@@ -68,16 +63,32 @@ def draw_outline(axes: Axes, mask: Mask, colour: str, corner: tuple[float, float
         axes.contour(xs, ys, np.pad(mask, 1), [0.5], colors=colour, linewidths=1.3)
 
 
-def _draw_scores(axes: Axes, slide: Slide, scores: Scores) -> None:
+def point_at(overview: Axes, number: int, place: tuple[float, float]) -> None:
+    overview.annotate(
+        str(number),
+        place,
+        (24 * number - 48, 20),
+        textcoords="offset points",
+        arrowprops={"arrowstyle": "-"},
+        bbox={"boxstyle": "circle", "facecolor": "white"},
+    )
+
+
+def draw_overview(axes: Axes, slide: Slide, scores: Scores) -> None:
+    """Draw the scanned part of a slide, with grey on the tissue that was not examined."""
     axes.imshow(slide.thumbnail(1000), extent=(0, slide.width, slide.height, 0))
     unexamined, skip = scores.coverage.unexamined, max(scores.coverage.unexamined.shape) // 1000 + 1
     height, width = np.multiply(unexamined.shape, scores.coverage.step)
     greys = to_rgba_array([UNEXAMINED_COLOUR] * 2, alpha=[0, 0.65])
     axes.imshow(greys[unexamined[::skip, ::skip].astype(int)], extent=(0, width, height, 0))
+    x, y, width, height = slide.bounds
+    axes.set(xlim=(x, x + width), ylim=(y + height, y))
+
+
+def _draw_scores(axes: Axes, slide: Slide, scores: Scores) -> None:
+    draw_overview(axes, slide, scores)
     squares = [Rectangle((x, y), size, size) for x, y, size in scores.grid]
     tiles = PatchCollection(squares, cmap=SCORE_COLOURMAP, alpha=0.5, linewidths=0)
     tiles.set(array=np.asarray(scores.tiles["score"]), clim=(0, 1))
     axes.add_collection(tiles)
-    x, y, width, height = slide.bounds
-    axes.set(xlim=(x, x + width), ylim=(y + height, y))
     axes.figure.colorbar(tiles, ax=axes, shrink=0.7, label="tile score")

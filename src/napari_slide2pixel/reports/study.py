@@ -12,6 +12,7 @@ from napari_slide2pixel.files.storage import REPORT_FILE, StrPath
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.reports.explained_slide import explained_slide
+from napari_slide2pixel.reports.outlined_slide import outlined_slide
 from napari_slide2pixel.reports.page import embedded, write_page
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
@@ -27,13 +28,14 @@ def report_study(
     leading: int = LEADING_SLIDES,
     progress: Progress = no_progress,
 ) -> Path:
-    """Write a study's `report.html`: the ranking, the dose plots and the leading slides explained.
+    """Write a study's `report.html`: the ranking, the dose plots and pictures of the top slides.
 
     A slide that cannot be found or explained is shown with the reason.
 
     Args:
         results: The folder that `score_study` wrote. The report goes into it.
-        leading: How many of the highest-ranked slides get a picture of their top three tiles.
+        leading: How many of the highest-ranked slides get a picture of their three best foci or,
+            with a model that scores whole tiles, of their top three tiles explained.
         progress: Called with the name of a stage, the steps done and the steps in all. An exception
             raised in it stops the work.
 
@@ -62,7 +64,7 @@ def report_study(
 
 
 def _plot(cohort: Cohort) -> str:
-    figure = Figure(figsize=(2.8, 2.2), layout="constrained")
+    figure = Figure(figsize=(3.6, 2.6), layout="constrained")
     draw_cohort(figure.subplots(), cohort)
     return embedded(figure)
 
@@ -73,7 +75,6 @@ def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tupl
     annotations, fault = Annotations([]), ""
     try:
         slide = study.places.open(record)
-        explanations = study.explain_top(record, slide, _TOP_TILES, progress)
         try:
             if path := annotations_beside(slide.path, record):
                 annotations = read_annotations(path, slide)
@@ -83,7 +84,13 @@ def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tupl
         if note := class_note(lesion, annotations.class_for(lesion)):
             fault = note
         scores = study.results.scores(record.name)
-        figure = explained_slide(slide, study.card, scores, explanations, annotations)
+        if scores.foci:
+            figure = outlined_slide(
+                slide, scores.without(study.review.dismissed(record)), annotations
+            )
+        else:
+            explanations = study.explain_top(record, slide, _TOP_TILES, progress)
+            figure = explained_slide(slide, study.card, scores, explanations, annotations)
     except Slide2PixelError as error:
         return "", str(error)
     return embedded(figure, "jpeg"), fault

@@ -4,30 +4,39 @@ import math
 import statistics
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.files.storage import REPORT_FILE, read_record
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, write_page
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
+
+_FIRST_GUESSES = {
+    "mean": "the lesion fills much of a slide",
+    "oddest": "the lesion is a slide's most unusual spot",
+    "maxima": "the lesion is small, and need not be a slide's most unusual spot",
+}
 
 
 def report_training(model: Path, name: str | None = None) -> Path:
     """Write the report into a model's folder. Its title is `name`, or else the folder's."""
     metrics = read_record(model / METRICS_FILE, TrainingMetrics)
-    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    card, figure = read_card(model), Figure(figsize=(9, 3.6), layout="constrained")
     losses, roc = figure.subplots(1, 2)
     draw_training(losses, roc, model, metrics)
     return write_page(
         model / REPORT_FILE,
         "training.html",
         name=name or model.absolute().name,
-        card=read_card(model),
+        card=card,
         metrics=metrics,
-        summary=training_summary(metrics),
+        summary=training_summary(metrics) + choice_summary(metrics, card),
         curves=embedded(figure),
     )
 
@@ -36,6 +45,12 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
     sentences = [
         f"ROC AUC {metrics.auc_mean:.2f} ± {metrics.auc_std:.2f}, split by {metrics.split_by}."
     ]
+    found, cleared = metrics.pooled.lesion_recall, metrics.pooled.lesion_free_recall
+    if found is not None and cleared is not None:
+        sentences.append(
+            f"At a score of 0.5, sensitivity is {found:.0%} and specificity {cleared:.0%} on the "
+            "test slides."
+        )
     if within := metrics.auc_within_studies.values():
         sentences.append(
             f"AUC within studies {statistics.mean(within):.2f}; the lowest of {len(within)} is "
@@ -47,15 +62,51 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
             f"For 95% sensitivity, flag slides from a score of {cut_off:.3f}. On validation that "
             f"finds {point.sensitivity:.0%} of {point.lesion_slides} slides with the lesion, and "
             f"clears {point.specificity:.0%} of the others."
-            + " With so few slides it is a rough guide."
-            * (point.lesion_slides < 20)
         )
+        if point.lesion_slides < 20:
+            sentences[-1] += " With so few slides it is a rough guide."
     return sentences
 
 
-def draw_training(losses: Axes, roc: Axes, model: Path, metrics: TrainingMetrics) -> None:
+def choice_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:
+    """Say what validation chose for a cell model. There is nothing to say of a tile model."""
+    if not ((choice := metrics.final.choice) and card.pooling):
+        return []
+    microns = choice.window * card.tile_size / card.pooling.cells * card.mpp
+    guess = _FIRST_GUESSES.get(choice.start, choice.start)
+    return [
+        f"Validation chose to judge the tissue in squares of {microns:.0f} µm, and the scorer "
+        f"that began from the guess that {guess}.",
+        f"A score of 0.5 lies {choice.cut_off:.1f} standard deviations above healthy tissue.",
+    ]
+
+
+def draw_training(first: Axes, roc: Axes, model: Path, metrics: TrainingMetrics) -> None:
+    """Draw the losses, or for a cell model the test slides' scores, and the ROC curve."""
     from sklearn.metrics import roc_curve
 
+    tested = pd.read_csv(model / PREDICTIONS_FILE, usecols=["label", "logit"])
+    if metrics.final.choice:
+        _draw_test_slides(first, tested)
+    else:
+        _draw_losses(first, metrics)
+    roc.plot(*roc_curve(tested["label"], tested["logit"])[:2], color=BLUE)
+    roc.plot((0, 1), (0, 1), ":", color="0.4")
+    roc.text(1, 0, f"{len(tested)} test slides, AUC {metrics.pooled.auc:.2f}", ha="right", size=9)
+    roc.set(xlabel="1 - specificity", ylabel="sensitivity")
+
+
+def _draw_test_slides(axes: Axes, tested: pd.DataFrame) -> None:
+    for label, colour in enumerate((BLUE, ORANGE)):
+        logits = tested.loc[tested["label"] == label, "logit"]
+        sideways = np.random.default_rng(0).uniform(-0.3, 0.3, len(logits))
+        axes.plot(label + sideways, logits, "o", color=colour, markersize=3, alpha=0.7)
+    axes.axhline(CUT_OFF_LOGIT, color="0.4", linestyle=":")
+    axes.set_xticks((0, 1), ("lesion-free", "lesion"))
+    axes.set(xlim=(-0.5, 1.5), xlabel="test slides", ylabel="logit (line: score 0.5)")
+
+
+def _draw_losses(losses: Axes, metrics: TrainingMetrics) -> None:
     for fit in (*metrics.folds, metrics.final):
         is_final = fit is metrics.final
         curves = (
@@ -77,9 +128,3 @@ def draw_training(losses: Axes, roc: Axes, model: Path, metrics: TrainingMetrics
         losses.axvline(metrics.final.epoch, color="0.4", linestyle=":", label="kept")
     losses.set(xlabel="epoch", ylabel="loss (pale: the folds)", ylim=(0, None))
     losses.legend(fontsize=8, frameon=False)
-
-    tested = pd.read_csv(model / PREDICTIONS_FILE, usecols=["label", "logit"])
-    roc.plot(*roc_curve(tested["label"], tested["logit"])[:2], color=BLUE)
-    roc.plot((0, 1), (0, 1), ":", color="0.4")
-    roc.text(1, 0, f"{len(tested)} test slides, AUC {metrics.pooled.auc:.2f}", ha="right", size=9)
-    roc.set(xlabel="1 - specificity", ylabel="sensitivity")

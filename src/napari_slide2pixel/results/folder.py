@@ -28,7 +28,13 @@ from napari_slide2pixel.files.storage import (
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.calls import slide_logit, suspected_share
 from napari_slide2pixel.results.foci import Foci
-from napari_slide2pixel.results.records import Run, SlideRecord, ranked, ranking_table
+from napari_slide2pixel.results.records import (
+    Run,
+    SlideRecord,
+    ranked,
+    ranking_table,
+    read_for_one_lesion,
+)
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.tissue.plan import Coverage
 
@@ -53,7 +59,7 @@ class ResultsFolder:
         self.path = Path(path).absolute()
         if not (self.path / RUN_FILE).is_file():
             raise Slide2PixelError(f"{path} is not a results folder: it has no {RUN_FILE}.")
-        self.run = read_record(self.path / RUN_FILE, Run)
+        self.run = read_for_one_lesion(self.path / RUN_FILE, Run)
         self.records = {
             record.name: record
             for folder, _, files in os.walk(self.path / "slides")
@@ -76,7 +82,8 @@ class ResultsFolder:
             )
         busy = f"Another run is writing into {path}. Wait for it, or choose another folder."
         with locked(path / ".run.lock", busy):
-            earlier = read_record(path / RUN_FILE, Run) if (path / RUN_FILE).exists() else run
+            is_new = not (path / RUN_FILE).exists()
+            earlier = run if is_new else read_for_one_lesion(path / RUN_FILE, Run)
             if earlier.model_sha256 != run.model_sha256:
                 raise Slide2PixelError(
                     f"{path} holds the scores of another model ({earlier.model}, as it then was). "
@@ -99,7 +106,7 @@ class ResultsFolder:
             write_record(draft(RECORD_FILE), record.as_stored())
             if scores:
                 write_table(draft(TILES_FILE), scores.tiles)
-                write_geojson(draft(OUTLINES_FILE), scores.outlines.regions)
+                write_geojson(draft(OUTLINES_FILE), scores.outlines.regions, record.plane)
                 np.savez_compressed(
                     draft(ARRAYS_FILE),
                     allow_pickle=False,
@@ -208,8 +215,9 @@ class ResultsFolder:
     def ranked(self) -> list[SlideRecord]:
         return ranked(self.records.copy().values())  # a run may be adding to them
 
-    def write_ranking(self) -> pd.DataFrame:
-        table = ranking_table(self.records.values(), self.run.lesion)
+    def write_ranking(self, reviewed: Iterable[SlideRecord] = ()) -> pd.DataFrame:
+        """Write the ranking, in which the `reviewed` records take the place of the model's."""
+        table = ranking_table(self.records.copy(), reviewed, self.run.lesion)
         write_table(self.path / RANKING_FILE, table)
         return table
 
@@ -253,6 +261,8 @@ class ResultsFolder:
                     _require_agreement(record, np.load(file)["logits"])
         except Slide2PixelError as error:
             return record.unscored(str(error))
+        if record.logit is not None and not record.lesion:  # version 1 named it only in the run
+            return record.model_copy(update={"lesion": self.run.lesion})
         return record
 
     def _folder(self, name: str) -> Path:
@@ -284,9 +294,10 @@ def _read_foci(folder: Path, arrays: Mapping[str, NDArray[np.float64]], grid: li
 
 def _require_same_areas(record: SlideRecord, scores: Scores) -> None:
     drawn = sum(each.geometry.area for each in scores.outlines.regions) * (record.mpp or 0) ** 2
-    if record.model_dump(include=set(scores.figures)) != scores.figures or not np.isclose(
-        drawn / 1e6, record.lesion_mm2 or 0, rtol=1e-3, atol=0
-    ):
+    # A call need not follow from the tiles alone.
+    measured = {name: value for name, value in scores.figures.items() if name != "call"}
+    is_as_drawn = np.isclose(drawn / 1e6, record.lesion_mm2 or 0, rtol=1e-3, atol=0)
+    if record.model_dump(include=set(measured)) != measured or not is_as_drawn:
         raise ValueError(f"{RECORD_FILE} disagrees with its outlines")
 
 

@@ -1,14 +1,17 @@
 """What a results folder records of its run, and of each slide."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from scipy.special import expit
 
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import Record, read_record
 from napari_slide2pixel.geometry import Box
 from napari_slide2pixel.results.calls import Call, call_of
 
@@ -19,13 +22,28 @@ IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
 """Those by which its scan is known again."""
 _AREAS = ("lesion_mm2", "lesion_share", "foci", "largest_focus_mm2")
 _LESION_FIELDS = {"lesion", "logit", "call", "share_above_half", *_AREAS}
-_NUMBERS = dict.fromkeys(("score", "scored_share", *_AREAS), "float")
-_NUMBERS |= dict.fromkeys(("rank", "tiles", "foci"), "Int64")
+_NUMBERS = dict.fromkeys(("score", "model_score", "scored_share", *_AREAS), "float")
+_NUMBERS |= dict.fromkeys(("rank", "tiles", "foci", "dismissed_foci"), "Int64")
 
 
 def _versions() -> dict[str, str]:
     packages = ("napari-slide2pixel", "torch", "onnxruntime", "tifffile")
     return {name: version(name) for name in packages}
+
+
+def read_for_one_lesion(path: Path, kind: type[Record]) -> Record:
+    """Read a record that lists `lesions`. The format allows several, and this release one."""
+    try:
+        return read_record(path, kind)
+    except Slide2PixelError as error:
+        if isinstance(cause := error.__cause__, ValidationError):
+            fault = cause.errors()[0]
+            if (fault["loc"], fault["type"]) == (("lesions",), "too_long"):
+                raise Slide2PixelError(
+                    f"{path} is for several lesions, and this release knows only one at a time. "
+                    "Upgrade napari-slide2pixel."
+                ) from error
+        raise
 
 
 class Run(BaseModel, frozen=True):
@@ -106,8 +124,8 @@ class SlideRecord(BaseModel, frozen=True):
 
     def as_stored(self) -> dict[str, object]:
         """Return the content of slide.json, which lists the figures lesion by lesion."""
-        figures = self.model_dump(include=_LESION_FIELDS)
-        return self.model_dump(exclude=_LESION_FIELDS) | {"lesions": [figures]}
+        lesions = [] if self.logit is None else [self.model_dump(include=_LESION_FIELDS)]
+        return self.model_dump(exclude=_LESION_FIELDS) | {"lesions": lesions}
 
     @property
     def uncounted(self) -> str:
@@ -162,12 +180,16 @@ def ranked(records: Iterable[SlideRecord]) -> list[SlideRecord]:
     return sorted(records, key=lambda r: (math.inf if r.logit is None else -r.logit, r.name))
 
 
-def ranking_table(records: Iterable[SlideRecord], lesion: str) -> pd.DataFrame:
-    rows = [_row(rank, record, lesion) for rank, record in enumerate(ranked(records), 1)]
+def ranking_table(
+    records: Mapping[str, SlideRecord], reviewed: Iterable[SlideRecord], lesion: str
+) -> pd.DataFrame:
+    """Return ranking.csv. `reviewed` are the slides whose figures a reader's dismissals changed."""
+    shown = ranked({**records, **{record.name: record for record in reviewed}}.values())
+    rows = [_row(rank, each, records[each.name], lesion) for rank, each in enumerate(shown, 1)]
     return pd.DataFrame(rows).astype(_NUMBERS)
 
 
-def _row(rank: int, record: SlideRecord, lesion: str) -> dict[str, object]:
+def _row(rank: int, record: SlideRecord, own: SlideRecord, lesion: str) -> dict[str, object]:
     row: dict[str, object] = {
         "rank": None if record.logit is None else rank,
         "slide": record.name,
@@ -182,6 +204,8 @@ def _row(rank: int, record: SlideRecord, lesion: str) -> dict[str, object]:
         "lesion": lesion,
         "call": record.call,
         **{name: getattr(record, name) for name in _AREAS},
+        "dismissed_foci": None if own.foci is None else own.foci - (record.foci or 0),
+        "model_score": own.score,
         "refreshed": None if record.logit is None else not record.not_refreshed,
         "counted": record.is_counted,
     }

@@ -70,10 +70,13 @@ class Journal(Generic[Kind]):
         known = {_id_part(entry.id) for entry in self._files.values()} if self._unreadable else ()
         return [self.folder / f"{n}.json" for n in self._unreadable if n[-8:] not in known]
 
+    def files(self) -> list[Path]:
+        return list(self.folder.glob("[!.]*.json"))
+
     def refresh(self) -> None:
         """Read what has been added, by any reader."""
         self._unreadable = []
-        for file in self.folder.glob("[!.]*.json"):
+        for file in self.files():
             if file.stem not in self._files:
                 try:
                     self._files[file.stem] = read_record(file, self._kind)

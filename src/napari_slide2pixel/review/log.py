@@ -42,6 +42,11 @@ class Log(Generic[Kind]):
             )
         return ""
 
+    def is_newer_than(self, file: Path) -> bool:
+        """Tell whether an entry may have been saved since a file was written."""
+        written = file.stat().st_mtime_ns if file.exists() else 0
+        return any(own.stat().st_mtime_ns >= written for own in self._journal.files())
+
     def refresh(self) -> None:
         """Read what other readers have added, and put what was typed on record."""
         if self._read() or (self.entries and not self.path.exists()):

@@ -1,16 +1,19 @@
-"""A reader's work on a results folder: verdicts on slides, and tiles dismissed as artefacts."""
+"""A reader's work on a results folder: verdicts on slides, and what is dismissed as artefacts."""
 
 from collections import defaultdict
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, ClassVar, Literal, Self
 
+import pandas as pd
 from pydantic import BeforeValidator
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.text import comparable, words
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
 from napari_slide2pixel.results.records import SlideRecord, ranked
+from napari_slide2pixel.review.dismissals import Dismissal, after_dismissals, dismissed_on
 from napari_slide2pixel.review.journal import JournalEntry
 from napari_slide2pixel.review.log import Log
 
@@ -41,26 +44,6 @@ class Verdict(JournalEntry, frozen=True):
 
     def as_typed(self) -> Self:
         return self.model_copy(update={"typed": True, "blind": False})
-
-
-class Dismissal(JournalEntry, frozen=True):
-    """A reader's marking of one tile as an artefact, or the withdrawal of that mark."""
-
-    STATED: ClassVar = ("x", "y", "size", "dismissed")
-
-    x: int
-    y: int
-    size: int
-    dismissed: Annotated[bool | None, BeforeValidator(lambda cell: None if cell == "" else cell)]
-    """False takes an earlier one back, and None is for a note alone."""
-    model_score: float
-    new_score: float
-
-    def as_note(self) -> Self:
-        return self.model_copy(update={"dismissed": None})
-
-    def as_change(self) -> Self:
-        return self.model_copy(update={"dismissed": bool(self.dismissed)})
 
 
 @dataclass(frozen=True)
@@ -97,6 +80,8 @@ class Review:
         self.results = results
         self.verdicts = Log(results, VERDICTS_FILE, Verdict)
         self.dismissals = Log(results, DISMISSALS_FILE, Dismissal)
+        self._ranking_fault = ""
+        self._update_ranking()
 
     @property
     def misread(self) -> str:
@@ -111,16 +96,21 @@ class Review:
 
     @property
     def fault(self) -> str:
-        return self.misread or self.verdicts.behind or self.dismissals.behind
+        return self.misread or self.verdicts.behind or self.dismissals.behind or self._ranking_fault
 
     def refresh(self) -> None:
         self.verdicts.refresh()
         self.dismissals.refresh()
+        self._update_ranking()
+
+    def write_ranking(self) -> pd.DataFrame:
+        """Write ranking.csv without the dismissed foci. Dismissed tiles do not change it."""
+        return self._write_ranking_of(self.results)
 
     def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
         """Return the slides with their last verdict, of one reader or of any; unscored first."""
         verdicts, notes = dict[str, Verdict](), defaultdict[str, dict[str, str]](dict)
-        own, dismissed = self.results.records.copy(), self._dismissed()
+        own, dismissals = self.results.records.copy(), self._dismissals_by_scan()
         signed = {entry.id: entry for entry in self.verdicts.entries}
         for entry in self._standing_verdicts():
             if reader is not None and comparable(entry.reader) != comparable(reader):
@@ -136,7 +126,7 @@ class Review:
                 if entry.verdict not in ("", "withdrawn") and not is_outranked:
                     verdicts[name] = entry
         records = ranked(
-            self._without(record, dismissed.get(record.content_hash or ""))
+            after_dismissals(self.results, record, dismissals[record.content_hash])
             for record in own.values()
         )
         slides = []
@@ -148,12 +138,21 @@ class Review:
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:
-        return self._dismissed().get(record.content_hash or "", set())
+        """Return a slide's dismissed tiles, or for a cell model its dismissed foci's peaks."""
+        if (
+            entries := self._dismissals_by_scan()[record.content_hash]
+        ) and record.logit is not None:
+            with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
+                return dismissed_on(self.results.scores(record.name), entries)
+        return set()
 
     def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
+        """Dismiss or restore a tile, or for a cell model the focus whose peak is given."""
         record, scores = self.results.records[name], self.results.scores(name)
-        gone = self.dismissed(record) | {tile} if dismissed else self.dismissed(record) - {tile}
-        if scores.foci and tile not in {focus.peak for focus in scores.foci.found}:
+        before = dismissed_on(scores, self._dismissals_by_scan()[record.content_hash])
+        gone = before | {tile} if dismissed else before - {tile}
+        areas = {focus.peak: focus.mm2 for focus in scores.foci.found} if scores.foci else {}
+        if scores.foci and tile not in areas:
             raise Slide2PixelError("With this model a focus is dismissed, and not a tile.")
         if gone.issuperset(scores.grid):
             raise Slide2PixelError("A slide's last tile cannot be dismissed. Mark it as unsure.")
@@ -164,9 +163,15 @@ class Review:
             dismissed=dismissed,
             model_score=scores.slide_score,
             new_score=scores.without(gone).slide_score,
+            focus_mm2=areas.get(tile),
             content_hash=record.content_hash or "",
         )
         self.dismissals.add(entry)
+        if not self._update_ranking():
+            self._ranking_fault = (
+                f"{RANKING_FILE} is open in another program. Your entry is saved, and will show "
+                "in it with the next one."
+            )
 
     def _standing_verdicts(self) -> list[Verdict]:
         """Return the entries but for those whose verdict was changed in the spreadsheet."""
@@ -181,22 +186,30 @@ class Review:
             and not (entry.verdict and entry.replaces and last[entry.replaces] != entry.id)
         ]
 
-    def _dismissed(self) -> dict[str, set[Tile]]:
-        """Return the dismissed tiles of each scan. On a new scan, the tile may be a lesion."""
-        tiles: dict[str, set[Tile]] = defaultdict(set)
+    def _dismissals_by_scan(self) -> defaultdict[str | None, list[Dismissal]]:
+        """Return the entries by content hash. On a new scan, the same place may be a lesion."""
+        entries = defaultdict[str | None, list[Dismissal]](list)
         for entry in self.dismissals.entries:
             if entry.content_hash and entry.dismissed is not None:
-                own = tiles[entry.content_hash]
-                (own.add if entry.dismissed else own.discard)(Tile(entry.x, entry.y, entry.size))
-        return tiles
+                entries[entry.content_hash].append(entry)
+        return entries
 
-    def _without(self, record: SlideRecord, tiles: set[Tile] | None) -> SlideRecord:
-        if not tiles or record.logit is None:
-            return record
-        try:
-            rest = self.results.scores(record.name).without(tiles)
-        except Slide2PixelError as error:
-            return record.model_copy(update={"message": str(error)})
-        if not rest.grid:
-            return record
-        return record.model_copy(update=rest.figures)
+    def _update_ranking(self) -> bool:
+        """Write ranking.csv again if it is older than a dismissal. Tell whether it is current."""
+        has_foci = any(record.foci for record in self.results.records.copy().values())
+        if has_foci and self.dismissals.is_newer_than(self.results.path / RANKING_FILE):
+            try:
+                # Another process may have added slides since this one opened the folder.
+                self._write_ranking_of(ResultsFolder(self.results.path))
+            except Slide2PixelError:
+                return False
+        self._ranking_fault = ""
+        return True
+
+    def _write_ranking_of(self, results: ResultsFolder) -> pd.DataFrame:
+        dismissals = self._dismissals_by_scan()
+        return results.write_ranking(
+            after_dismissals(results, record, dismissals[record.content_hash])
+            for record in results.records.copy().values()
+            if record.foci
+        )

@@ -1,19 +1,24 @@
 """A scored study, opened again. Imports no torch until a tile must be explained."""
 
 import os
+from collections.abc import Collection
 from functools import cached_property
 from pathlib import Path
 
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.explaining.store import load_explanations, save_explanation
-from napari_slide2pixel.files.storage import StrPath, read_record
+from napari_slide2pixel.files.storage import StrPath
+from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.sources import model_folder
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
+from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
 from napari_slide2pixel.results.places import Places, parts_of
-from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.records import SlideRecord, read_for_one_lesion
+from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.slides.slide import Slide
 
@@ -42,13 +47,13 @@ class SavedStudy:
 
     @cached_property
     def card(self) -> ModelCard:
-        return read_record(self.results.path / CARD_COPY_FILE, ModelCard)
+        return read_for_one_lesion(self.results.path / CARD_COPY_FILE, ModelCard)
 
     def explain_top(
         self, record: SlideRecord, slide: Slide, count: int, progress: Progress
     ) -> list[Explanation]:
         """Return the top tiles' explanations, computing and saving those that are new."""
-        top = self.results.scores(record.name).without(self.review.dismissed(record)).top(count)
+        top = _to_explain(self.results.scores(record.name), self.review.dismissed(record))[:count]
         folder = self.results.explanations(record)
         found = load_explanations(folder)
         if new := [tile for tile in top if tile not in found]:
@@ -63,6 +68,19 @@ class SavedStudy:
         return [found[tile] for tile in top]
 
 
+def _to_explain(scores: Scores, dismissed: Collection[Tile]) -> list[Tile]:
+    """Return tiles, the highest first. Of a cell model only suspected ones, foci's peaks first."""
+    rest = scores.without(dismissed)
+    if not rest.foci:
+        return rest.top(len(rest.grid))
+    at_peaks = [max(own := focus.tile_logits, key=own.__getitem__) for focus in rest.foci.found]
+    suspected, lowered = (
+        rest.top(are_suspected(rest.logits).sum()),
+        tiles_lowered(scores, dismissed),
+    )
+    return [tile for tile in dict.fromkeys(at_peaks + suspected) if tile not in lowered]
+
+
 def explain_study(
     results: StrPath,
     *,
@@ -73,11 +91,12 @@ def explain_study(
 ) -> dict[str, str]:
     """Explain each scored slide's top tiles, and save the maps in the results folder.
 
-    Dismissed tiles are passed over, and maps that are saved already are not computed again.
+    With a cell model, the tile of each focus's peak comes first, and no tile is explained unless it
+    is suspected. What was dismissed is passed over, and saved maps are not computed again.
 
     Args:
         results: The folder that `score_study` wrote.
-        top: How many tiles of each slide to explain.
+        top: The most tiles of each slide to explain.
         model: Where the model that gave the scores is now, if it has moved.
         slides: The folder that holds the slides now, if they have moved.
         progress: Called with the name of a stage, the steps done and the steps in all. An exception

@@ -23,6 +23,7 @@ from napari_slide2pixel.models.model import Model, shared_model
 from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, RUN_FILE, ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs.estimate import announce_cost
 from napari_slide2pixel.runs.listing import Listing
 from napari_slide2pixel.runs.slide_task import SlideTask, failed
@@ -111,9 +112,9 @@ def score_study(
             _score_all(task, listing, results, workers, on_change)
         except BaseException:
             with suppress(RunError):
-                results.write_ranking()
+                Review(results).write_ranking()
             raise
-        return results.write_ranking()
+        return Review(results).write_ranking()
 
 
 def _checked_entries(
@@ -168,5 +169,5 @@ def _score_all(
         on_change(results)
         if time.monotonic() >= due:
             with suppress(RunError):  # a spreadsheet may have it open for now
-                results.write_ranking()
+                Review(results).write_ranking()
             due = time.monotonic() + _RANK_EVERY_SECONDS
