@@ -16,6 +16,9 @@ contributions:
     - id: napari-slide2pixel.write_labels
       title: Save tile scores or masks for QuPath
       python_name: napari_slide2pixel.plugin.contributions.writers:labels_writer
+    - id: napari-slide2pixel.write_outlines
+      title: Save a model's outlines for QuPath
+      python_name: napari_slide2pixel.plugin.contributions.writers:labels_writer
     - id: napari-slide2pixel.write_attribution
       title: Save attribution maps as OME-Zarr
       python_name: napari_slide2pixel.plugin.contributions.writers:attribution_writer
@@ -63,6 +66,10 @@ contributions:
     - command: napari-slide2pixel.write_labels
       display_name: QuPath GeoJSON
       layer_types: ["labels", "tracks?"]
+      filename_extensions: [".geojson"]
+    - command: napari-slide2pixel.write_outlines
+      display_name: QuPath GeoJSON
+      layer_types: ["vectors", "tracks?"]
       filename_extensions: [".geojson"]
     - command: napari-slide2pixel.write_attribution
       display_name: Attribution maps as OME-Zarr

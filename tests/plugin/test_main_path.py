@@ -9,8 +9,10 @@ from PIL import Image
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.evaluating.agreement import METRICS
+from napari_slide2pixel.evaluating.whole_slide import compare_outlines
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.canvas.registry import Role
+from napari_slide2pixel.results.amounts import area_text
 from tests import making
 from tests.making import FOCUS, TILE
 
@@ -142,3 +144,38 @@ def test_a_zoo_models_class_is_chosen_and_its_resized_map_lies_on_its_tile(
     assert [columns.min(), rows.min(), columns.max() + 1, rows.max() + 1] == pytest.approx(
         corners, abs=1
     )
+
+
+def test_the_whole_path_with_a_cell_model(user, cell_model, slide):
+    user.open_slide(slide.path)
+    user.type_into(user.score.model.edit.native, cell_model.folder)
+    user.press(user.score.tissue.preview_button)
+    user.wait(lambda: "will be examined" in user.score.tissue.summary.text())
+    user.score_slide(cell_model.folder)
+    view, scores = user.canvas.current, s2p.score_slide(slide, cell_model)
+    assert "necrosis suspected" in user.score.headline.text()
+    assert f"1 focus, {area_text(scores.lesion_mm2)} mm²" in user.score.lesion.text()
+    assert "specificity" in user.score.caption.text()
+    corners = shapely.multipoints(view.overlays[Role.OUTLINES].data[:, 0, ::-1] + 0.5)
+    assert scores.foci.found[0].outline.boundary.buffer(0.01).covers(corners)
+
+    user.press_key("n")
+    tile, focus = view.state.selected, view.state.focus
+    assert tile == scores.top(1)[0]
+    user.explain_selected()
+    assert view.state.focus is focus
+    explanation = s2p.explain_tile(slide, cell_model, tile.x, tile.y)
+    side, row, column = len(explanation.cells), tile.y // TILE, tile.x // TILE
+    shown = view.overlays[Role.CELLS].data[0][row * side :, column * side :][:side, :side]
+    assert np.array_equal(shown, explanation.cells, equal_nan=True)
+
+    user.open_annotations(outlines := slide.path.with_suffix(".geojson"))
+    annotations = s2p.read_annotations(outlines, slide)
+    user.wait(lambda: user.metrics.whole_slide.agreement)
+    expected = compare_outlines(scores.outlines, annotations, slide)
+    assert user.metrics.whole_slide.agreement == expected
+    assert expected.foci_found == 1
+    user.explain.map_box.value = "abs"
+    paper = s2p.compare_with_annotations([explanation], annotations)
+    pd.testing.assert_frame_equal(user.figures()[METRICS], paper[METRICS], check_exact=True)
+    assert Role.MASK in view.overlays

@@ -158,8 +158,8 @@ class User:
         self.qtbot.wait(20)
         self.qtbot.mouseRelease(self._screen.native, LEFT, pos=self._point(*points[-1]))
 
-    def press_key(self, key):
-        self.qtbot.keyClick(self._screen.native, key)
+    def press_key(self, key, *modifier):
+        self.qtbot.keyClick(self._screen.native, key, *modifier)
 
     def look_at(self, x, y, screen_pixels_per_pixel):
         camera, scale = self.viewer.scene.camera, self.canvas.current.layer.scale[-1]

@@ -1,8 +1,8 @@
 """The pointer and the camera."""
 
 import math
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
+from typing import Any, TypeVar
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -18,7 +18,9 @@ from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.canvas.views import SlideViews
 from napari_slide2pixel.plugin.state.session import Session
+from napari_slide2pixel.results.foci import Focus
 
+Stop = TypeVar("Stop")
 _CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
 _LINE_WIDTH = 2.5  # screen pixels
 _CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
@@ -40,22 +42,29 @@ class Navigation:
             session.explanations_changed,
             session.dismissals_changed,
             session.kind_changed,
+            session.all_hot_spots_changed,
         ):
             signal.connect(self.suit_zoom)
         # A layer's own callbacks would fire only while it is the active one.
         viewer.mouse_drag_callbacks.append(self._on_press)
         viewer.mouse_move_callbacks.append(self._on_move)
-        viewer.scene.camera.events.zoom.connect(self._on_zoom)
+        viewer.scene.camera.events.zoom.connect(self._on_camera)
+        viewer.scene.camera.events.center.connect(self._on_camera)
 
     def fly_to(self, tile: Tile) -> None:
         """Select a tile of the current slide, and fill most of the canvas with it."""
         if view := self._views.current:
-            viewer = self._viewer
-            centre = slide_to_world(view.layer, np.add(tile[:2], tile.size / 2))
-            viewer.scene.camera.center = (0, *centre)
-            side = tile.size * view.layer.scale[-1]
-            viewer.scene.camera.zoom = 0.75 * min(viewer.canvas.size) / side
-            view.state.select(tile)
+            self._look_at(view, tile.box)
+            view.state.select(tile, view.state.focus if tile == view.state.selected else None)
+
+    def fly_to_focus(self, focus: Focus) -> None:
+        """Select a focus and the tile of its peak, and fill most of the canvas with both."""
+        if (view := self._views.current) and (result := view.state.result):
+            tile, bounds = result.peak_tile(focus), np.array(focus.outline.bounds)
+            near = np.minimum(bounds[:2], tile[:2])
+            far = np.maximum(bounds[2:], np.add(tile[:2], tile.size))
+            self._look_at(view, Box(*np.round([*near, *(far - near)]).astype(int).tolist()))
+            view.state.select(tile, focus)
 
     def in_view(self, view: SlideView) -> Box:
         """Return the part of a slide that is on screen, in level-0 pixels."""
@@ -68,13 +77,18 @@ class Navigation:
         return Box(*np.concatenate([near, far - near]).astype(int).tolist())
 
     def step(self, by: int) -> None:
-        """Fly to the next or the previous of the top tiles."""
-        session = self._session
-        if session.current and session.result:
-            top, selected = session.result.top(session.top_count), session.current.selected
-            if not session.current.has_visited:
-                by = 0  # or the first press would skip the top tile
-            self.fly_to(top[(top.index(selected) + by) % len(top) if selected in top else 0])
+        """Fly to the next or the previous focus; with none, to such a one of the top tiles."""
+        state, result = self._session.current, self._session.result
+        if not (state and result):
+            return
+        if not state.has_visited:
+            by = 0  # or the first press would skip the highest
+        if result.standing_foci:
+            # A focus that has just been dismissed keeps its place, so that the step goes on.
+            foci = [f for f in result.foci if f is state.focus or f.peak not in result.dismissed]
+            self.fly_to_focus(_beside(foci, state.focus, by))
+        else:
+            self.fly_to(_beside(result.top(self._session.top_count), state.selected, by))
 
     def suit_zoom(self) -> None:
         """Keep outlines visible from afar, and lift the score's colour off tissue seen close up."""
@@ -83,12 +97,15 @@ class Navigation:
             return
         magnification = self._viewer.scene.camera.zoom * view.layer.scale[-1]
         width = 2.0 ** round(math.log2(_LINE_WIDTH / magnification))
+        view.draw_foci(width, self.in_view(view))
         for layer in filter(view.owns, self._views.shapes_here()):
             is_ours = self._views.registry.role_of(layer) is not None
             if is_ours and self._is_new(layer, width):
                 layer.edge_width = layer.current_edge_width = width
         for role, own in (
-            (Role.FRAME, width),
+            (Role.OUTLINES, 0.75 * width),
+            (Role.DISMISSED_FOCI, 0.75 * width),
+            (Role.FRAME, width / 2 if session.result and session.result.has_cells else width),
             (Role.DISMISSED, width),
             (Role.SHIFTED, width / 2),
             (Role.TILES, width / 2),
@@ -100,19 +117,26 @@ class Navigation:
         on_screen = session.result.tile_size * magnification
         close_up = on_screen > _CLOSE_UP * min(self._viewer.canvas.size)
         opacities = {
-            Role.SCORES: _CLOSE_UP_OPACITY if close_up else SCORE_OPACITY,
+            Role.SCORES: _CLOSE_UP_OPACITY
+            if close_up and not session.result.has_cells
+            else SCORE_OPACITY,
             Role.CAPTIONS: float(on_screen > 50),
         }
         for role, opacity in opacities.items():
             if (layer := view.overlays.get(role)) is not None and self._is_new(layer, opacity):
                 layer.opacity = opacity
 
+    def _look_at(self, view: SlideView, box: Box) -> None:
+        camera, sides = self._viewer.scene.camera, np.array([box.width, box.height])
+        camera.center = (0, *slide_to_world(view.layer, box[:2] + sides / 2))
+        camera.zoom = 0.75 * min(self._viewer.canvas.size / (sides[::-1] * view.layer.scale[-1]))
+
     def _is_new(self, layer: Layer, value: float) -> bool:
         """Apply a value only when it changes, so that the user's own setting lasts until then."""
         before, self._applied[layer] = self._applied.get(layer), value
         return before != value
 
-    def _on_zoom(self) -> None:
+    def _on_camera(self) -> None:
         self._suit_zoom_soon()
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
@@ -125,8 +149,9 @@ class Navigation:
             if np.abs(event.pos - start).max() > _CLICK_SLACK:
                 return
             yield
-        if self._session.current and self._session.result:
-            self._session.current.select(self._tile_at(position))
+        if (view := self._views.current) and (result := view.state.result):
+            x, y = world_to_slide(view.layer, position)
+            view.state.select(result.tile_at(x, y), result.focus_at(x, y))
 
     def _on_move(self, viewer: Any, event: Any) -> None:
         if result := self._session.result:
@@ -136,3 +161,8 @@ class Navigation:
     def _tile_at(self, position: Any) -> Tile | None:
         view, result = self._views.current, self._session.result
         return result.tile_at(*world_to_slide(view.layer, position)) if view and result else None
+
+
+def _beside(stops: Sequence[Stop], current: Stop | None, by: int) -> Stop:
+    """Return the stop so many places on in a round; from outside the round, its first."""
+    return stops[(stops.index(current) + by) % len(stops) if current in stops else 0]

@@ -4,27 +4,42 @@ from collections.abc import Collection, Mapping, Sequence
 
 import matplotlib
 import numpy as np
+from matplotlib.colors import to_rgba
 from napari.utils.colormaps import Colormap, DirectLabelColormap
 
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.geometry import Mask, Tile, ceil_div
+from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
-from napari_slide2pixel.plugin.canvas.placement import to_data
+from napari_slide2pixel.plugin.canvas.placement import Points, to_data
 from napari_slide2pixel.plugin.canvas.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
 from napari_slide2pixel.reports.colours import (
+    BLUE,
     INK_COLOUR,
     MASK_COLOUR,
+    ORANGE,
     OVERLAP_COLOURS,
     SCORE_COLOURMAP,
     TISSUE_COLOUR,
     UNEXAMINED_COLOUR,
 )
+from napari_slide2pixel.results.calls import CUT_OFF, is_suspected
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
 from napari_slide2pixel.tissue.plan import Coverage
 
 SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
 SCORE_OPACITY = 0.5
+_FIRST_SUSPECTED_BIN = 1 + round(CUT_OFF * (SCORE_BINS - 1))
+CELL_COLOURS = [
+    *(to_rgba(BLUE, alpha) for alpha in (0.55, 0.4, 0.25, 0.12)),
+    to_rgba(ORANGE, 0),
+    to_rgba(ORANGE, 0.5),
+    to_rgba(ORANGE, 0.75),
+    to_rgba("#ffa000", 0.85),
+    to_rgba(MASK_COLOUR, 0.9),
+]
+"""The cell map's colours, evenly spread from the strongest against to the strongest for."""
 CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3
 """The labels of the tissue layer."""
 
@@ -41,11 +56,16 @@ def unexamined_layer_data(coverage: Coverage) -> LayerData:
 
 
 def score_layer_data(slide: Slide, size: int, scores: Mapping[Tile, float]) -> LayerData:
-    """Return one pixel per tile: 0 where not scored, else 1 to 255 for scores from 0 to 1."""
+    """Return one pixel per tile: 0 where not scored, else 1 to 255 for scores from 0 to 1.
+
+    Only the suspected tiles have a colour.
+    """
     bins = np.zeros(grid_shape(slide, size), np.uint8)
     for tile, score in scores.items():
-        bins[_cell(tile)] = 1 + round(score * (SCORE_BINS - 1))
+        highest = SCORE_BINS if is_suspected(score) else _FIRST_SUSPECTED_BIN - 1
+        bins[_cell(tile)] = min(1 + round(score * (SCORE_BINS - 1)), highest)
     colours = matplotlib.colormaps[SCORE_COLOURMAP](np.linspace(0, 1, SCORE_BINS))
+    colours[: _FIRST_SUSPECTED_BIN - 1] = 0
     options = {"colormap": label_colours(dict(enumerate(colours, 1))), "opacity": SCORE_OPACITY}
     return bins, options, "labels"
 
@@ -61,6 +81,23 @@ def attribution_layer_data(
     )
     options = {"colormap": colours, "contrast_limits": (0, 1), "opacity": 0.55, "multiscale": True}
     return _mosaic(slide, explained, kind, np.asarray, np.float32("nan")), options, "image"
+
+
+def cell_layer_data(
+    slide: Slide, explained: Collection[Explanation], pooling: Pooling
+) -> LayerData:
+    """Return the cell maps, on a scale that the model alone sets. It is clear around 0."""
+    tiles = {_cell(each.tile): each.cells for each in explained if each.cells is not None}
+    shape = grid_shape(slide, next(iter(explained)).tile.size)
+    limit = -2 * pooling.healthy_logit
+    options = {
+        "colormap": Colormap(CELL_COLOURS, name="cell map"),
+        "contrast_limits": (-limit, limit),
+        "opacity": 0.7,
+        "multiscale": True,
+    }
+    levels = mosaic_pyramid(tiles, shape, pooling.cells, np.asarray, np.float32("nan"))
+    return levels, options, "image"
 
 
 def mask_layer_data(
@@ -84,11 +121,11 @@ def overlap_layer_data(slide: Slide, tile: Tile, own: Mask, other: Mask) -> Laye
     return levels, {"colormap": colours, "opacity": 0.5, "multiscale": True}, "labels"
 
 
-def caption_layer_data(explained: Collection[Explanation]) -> LayerData:
+def caption_layer_data(scores: Mapping[Tile, float]) -> LayerData:
     """Return each explained tile's score, written in its corner."""
-    corners = [np.add(each.tile[:2], each.tile.size * 0.02) for each in explained]
+    corners = [np.add(tile[:2], tile.size * 0.02) for tile in scores]
     options = {
-        "features": {"score": [each.score for each in explained]},
+        "features": {"score": list(scores.values())},
         "text": {"string": "{score:.2f}", "color": "black", "size": 14, "anchor": "lower_left"},
         "size": 0,
         "border_width": 0,
@@ -102,7 +139,11 @@ def frame_layer_data(tiles: Sequence[Tile]) -> LayerData:
     square = np.array([(0, 0), (1, 0), (1, 1), (0, 1)]) * tiles[0].size
     corners = to_data(np.array(tiles)[:, None, :2] + square)
     edges = np.stack([corners, np.roll(corners, -1, axis=1) - corners], axis=2).reshape(-1, 2, 2)
-    return edges, {"edge_color": "black", "vector_style": "line", "opacity": 1.0}, "vectors"
+    return line_layer_data(edges)
+
+
+def line_layer_data(segments: Points, colour: str = "black") -> LayerData:
+    return segments, {"edge_color": colour, "vector_style": "line", "opacity": 1.0}, "vectors"
 
 
 def cross_layer_data(tiles: Sequence[Tile]) -> LayerData:

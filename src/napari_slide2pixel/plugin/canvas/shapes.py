@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import shapely
+from matplotlib.colors import rgb_to_hsv, to_rgb
 from napari.layers import Layer, Shapes
 from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
@@ -32,6 +33,7 @@ from napari_slide2pixel.reports.colours import CLASS_COLOURS
 from napari_slide2pixel.slides.slide import Slide
 
 CLASS_FEATURE, PART_FEATURE = "class", "part"
+_INSTEAD_OF_GREEN = "#1a237e"
 _FLOAT32_SLACK = 0.07  # at a million pixels from the origin
 
 
@@ -95,12 +97,18 @@ def _layer_data(source: ShapesSource, layer_name: str) -> LayerData:
         "shape_type": ["polygon" if each.has_area else "path" for each in owners] or "polygon",
         "features": pd.DataFrame(features),
         "feature_defaults": {CLASS_FEATURE: names[-1] if names else UNCLASSIFIED, PART_FEATURE: -1},
-        "edge_color": [colours[name] for name in names] or CLASS_COLOURS[0],
+        "edge_color": [_never_green(colours[name]) for name in names] or CLASS_COLOURS[0],
         "face_color": "transparent",  # napari fills some polygons with holes wrongly
         "opacity": 1.0,
         "metadata": {HAND_OVER_KEY: source},
     }
     return [part.shown for part in source.parts], options, "shapes"
+
+
+def _never_green(colour: str) -> str:
+    """Return the colour to show an annotation in. In green it would pass for a model's outline."""
+    hue, saturation, _ = rgb_to_hsv(to_rgb(colour))
+    return _INSTEAD_OF_GREEN if 70 < 360 * hue < 170 and saturation > 0.25 else colour
 
 
 def place_on(layer: Shapes, slide: Slide) -> None:

@@ -3,20 +3,32 @@
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
+from matplotlib.colors import to_hex
 from napari.components import LayerList
 from napari.layers import Layer
 from psygnal import SignalInstance
 from qtpy.QtCore import QTimer
 
-from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.annotations.regions import Region
+from napari_slide2pixel.exports.qupath import mask_regions
+from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.plugin.canvas import overlays
+from napari_slide2pixel.plugin.canvas.focus_lines import FocusLines, brackets
 from napari_slide2pixel.plugin.canvas.layer_data import HAND_OVER_KEY, LayerData, physical_size
 from napari_slide2pixel.plugin.canvas.placement import grid_transform
 from napari_slide2pixel.plugin.canvas.registry import LayerRegistry, Role
-from napari_slide2pixel.plugin.state.session import Session
+from napari_slide2pixel.plugin.state.session import CELL_MAP, Session
 from napari_slide2pixel.plugin.state.slide import SlideState
+from napari_slide2pixel.reports.colours import UNEXAMINED_COLOUR
+from napari_slide2pixel.results.foci import FOCUS_COLOUR
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
+
+_LINE_COLOURS = {
+    Role.OUTLINES: to_hex(np.divide(FOCUS_COLOUR, 255).tolist()),
+    Role.DISMISSED_FOCI: UNEXAMINED_COLOUR,
+}
+_FILLS = (Role.SCORES, Role.ATTRIBUTION, Role.CELLS, Role.OVERLAP, Role.PREDICTION, Role.TISSUE)
 
 
 class SlideView:
@@ -26,7 +38,6 @@ class SlideView:
         layer: The slide's own Image layer.
         state: What is known of the slide.
         overlays: The layers that we have computed for it, by role.
-        shown_mask: The kind of map and the threshold that its mask layer shows.
     """
 
     def __init__(
@@ -39,11 +50,12 @@ class SlideView:
     ) -> None:
         self.layer, self.state = layer, state
         self.overlays: dict[Role, Layer] = {}
-        self.shown_mask = (session.kind, session.threshold)
         self._layers, self._registry, self._session = layers, registry, session
         self._found_tissue: TissueMask | None = None
         self._cells: dict[Layer, float] = {}
         self._hidden: set[Layer] = set()
+        self._lines: dict[Role, FocusLines] = {}
+        self._line_width = 1.0
         for event in (layer.events.scale, layer.events.translate, layer.events.affine):
             event.connect(self._follow_slide)
         for signal, draw in self._drawings():
@@ -52,6 +64,14 @@ class SlideView:
     @property
     def slide(self) -> Slide:
         return self.state.slide
+
+    def mask_regions(self) -> list[Region]:
+        """Return what the mask layer shows, for QuPath."""
+        session, result = self._session, self.state.result
+        if not result:
+            return []
+        kind = session.kind_for(result)
+        return mask_regions(session.masked(result), result.card, kind, session.threshold)
 
     def owns(self, layer: Layer) -> bool:
         return layer is self.layer or layer in self._cells
@@ -66,6 +86,11 @@ class SlideView:
     def forget(self, layer: Layer) -> None:
         self._cells.pop(layer, None)
         self._hidden.discard(layer)
+        self._lines = {
+            role: lines
+            for role, lines in self._lines.items()
+            if self.overlays.get(role) is not layer
+        }
         self.overlays = {role: kept for role, kept in self.overlays.items() if kept is not layer}
 
     def follow_front(self) -> None:
@@ -108,6 +133,17 @@ class SlideView:
     def show_scores(self, size: int, scores: Mapping[Tile, float]) -> None:
         self.show(Role.SCORES, overlays.score_layer_data(self.slide, size, scores), size)
 
+    def draw_foci(self, width: float, seen: Box) -> None:
+        """Draw the model's outlines for a line width and a view, both in level-0 pixels."""
+        for role, lines in self._lines.items():
+            if not lines.suit(width, seen):
+                data = overlays.line_layer_data(lines.segments(width, seen), _LINE_COLOURS[role])
+                self.show(role, data)
+        if width != self._line_width:
+            self._line_width = width
+            if self.state.focus and Role.FRAME in self.overlays:
+                self._show_selection()
+
     def show(self, role: Role, layer_data: LayerData, cell: float = 1) -> None:
         """Add the slide's layer for a role, or give new data to the one that it has."""
         data, options, kind = layer_data
@@ -123,7 +159,7 @@ class SlideView:
             if role == Role.MASK:
                 layer.contour = 2
             self.attach(layer, cell)
-            self._insert(layer)
+            self._insert(layer, role)
         layer.editable = False  # assigning data turns it back on
 
     def remove(self, *roles: Role) -> None:
@@ -139,10 +175,12 @@ class SlideView:
             (self.state.slide_replaced, self._show_pixel_size),
             (self.state.result_changed, self._show_result),
             (self.state.selection_changed, self._show_selection),
-            (self.state.dismissals_changed, self._show_dismissed),
+            (self.state.dismissals_changed, self._show_standing),
             (self.state.explanations_changed, self._show_explanations),
             (self._session.kind_changed, self._show_explanations),
             (self._session.threshold_changed, self._show_mask),
+            (self._session.all_hot_spots_changed, self._show_explanations),
+            (self._session.colours_tiles_changed, self._show_colours_if_wanted),
         ]
 
     def _show_pixel_size(self) -> None:
@@ -152,50 +190,96 @@ class SlideView:
         self._follow_slide()
 
     def _show_result(self) -> None:
+        self._lines.clear()
         self.remove(*self.overlays.keys() - {Role.TISSUE, Role.PREDICTION})
         if (tissue := self.overlays.get(Role.TISSUE)) is not None:
             tissue.mode, tissue.visible = "pan_zoom", False
         if result := self.state.result:
-            self.show_scores(result.tile_size, result.score_of)
             if (coverage := result.scores.coverage).unexamined.any():
                 self.show(Role.UNEXAMINED, overlays.unexamined_layer_data(coverage), coverage.step)
-            self._show_explanations()
-            self._show_dismissed()
+            self._show_standing()
+            self._show_colours_if_wanted()
 
-    def _show_selection(self) -> None:
-        if tile := self.state.selected:
-            self.show(Role.FRAME, overlays.frame_layer_data([tile]))
-        else:
-            self.remove(Role.FRAME)
-
-    def _show_dismissed(self) -> None:
-        if (result := self.state.result) and result.dismissed:
+    def _show_standing(self) -> None:
+        """Draw all that a dismissal changes. The outlines follow when the zoom is known."""
+        if not (result := self.state.result):
+            return
+        self.show_scores(result.tile_size, result.score_of)
+        self._show_explanations()
+        if result.has_cells:
+            gone = [focus for focus in result.foci if focus.peak in result.dismissed]
+            for role, foci in ((Role.OUTLINES, result.standing_foci), (Role.DISMISSED_FOCI, gone)):
+                if foci:
+                    self._lines[role] = FocusLines(foci)
+                else:
+                    self._lines.pop(role, None)
+                    self.remove(role)
+        elif result.dismissed:
             self.show(Role.DISMISSED, overlays.cross_layer_data(sorted(result.dismissed)))
         else:
             self.remove(Role.DISMISSED)
 
-    def _show_explanations(self) -> None:
-        result, kind = self.state.result, self._session.kind
-        if not (result and (explained := result.explained(kind).values())):
-            self.remove(Role.ATTRIBUTION, Role.MASK, Role.CAPTIONS)
+    def _show_colours_if_wanted(self) -> None:
+        """Leave the tissue of a cell model's slide untinted, until the user asks for colour."""
+        result, layer = self.state.result, self.overlays.get(Role.SCORES)
+        if result and result.has_cells and layer is not None:
+            wanted = self._session.colours_tiles
+            layer.visible = wanted and self.state.in_front
+            self._hidden.discard(layer)
+            if wanted and not self.state.in_front:
+                self._hidden.add(layer)
+
+    def _show_selection(self) -> None:
+        """Frame the selected tile, and point out the selected focus where there are several."""
+        state = self.state
+        if not state.selected:
+            self.remove(Role.FRAME)
             return
-        maps = overlays.attribution_layer_data(self.slide, explained, kind)
-        self.show(Role.ATTRIBUTION, maps, result.tile_size / result.card.tile_size)
+        lines = [overlays.frame_layer_data([state.selected])[0]]
+        if state.focus and state.result and len(state.result.foci) > 1:
+            lines.append(brackets(state.focus, self._line_width))
+        self.show(Role.FRAME, overlays.line_layer_data(np.concatenate(lines)))
+
+    def _show_explanations(self) -> None:
+        session, result = self._session, self.state.result
+        kind = session.kind_for(result)
+        if not (result and (explained := result.explained(kind))):
+            self.remove(Role.ATTRIBUTION, Role.CELLS, Role.MASK, Role.CAPTIONS)
+            return
+        if session.map_for(result) == CELL_MAP and (pooling := result.card.pooling):
+            self.remove(Role.ATTRIBUTION)
+            cells = overlays.cell_layer_data(self.slide, explained.values(), pooling)
+            self.show(Role.CELLS, cells, result.tile_size / pooling.cells)
+        elif ranked := [
+            each
+            for tile, each in explained.items()
+            if session.shows_hot_spots(result, tile) or result.was_asked_about(tile)
+        ]:
+            self.remove(Role.CELLS)
+            maps = overlays.attribution_layer_data(self.slide, ranked, kind)
+            self.show(Role.ATTRIBUTION, maps, result.tile_size / result.card.tile_size)
+        else:
+            self.remove(Role.ATTRIBUTION, Role.CELLS)
         self._show_mask()
-        self.show(Role.CAPTIONS, overlays.caption_layer_data(explained))
+        scores = {tile: result.current_score(tile) for tile in explained}
+        self.show(Role.CAPTIONS, overlays.caption_layer_data(scores))
 
     def _show_mask(self) -> None:
-        result, kind, threshold = self.state.result, self._session.kind, self._session.threshold
-        if result and (explained := result.explained(kind).values()):
-            self.shown_mask = (kind, threshold)
-            masks = overlays.mask_layer_data(self.slide, explained, kind, threshold)
+        session, result = self._session, self.state.result
+        if result and (masked := session.masked(result)):
+            kind = session.kind_for(result)
+            masks = overlays.mask_layer_data(self.slide, masked, kind, session.threshold)
             self.show(Role.MASK, masks, result.tile_size / result.card.tile_size)
+        else:
+            self.remove(Role.MASK)
 
-    def _insert(self, layer: Layer) -> None:
+    def _insert(self, layer: Layer, role: Role) -> None:
         """Put an overlay below the annotations, and leave the user's active layer active."""
         below = [self.layer, *(other for other in self.overlays.values() if other is not layer)]
-        active = self._layers.selection.active
-        self._layers.insert(max(map(self._layers.index, below)) + 1, layer)
+        active, place = self._layers.selection.active, max(map(self._layers.index, below)) + 1
+        if role in _FILLS and (outlines := self.overlays.get(Role.OUTLINES)) is not None:
+            place = self._layers.index(outlines)  # no colour may cover them
+        self._layers.insert(place, layer)
         self._layers.selection.active = active
 
     def _hide(self, layers: Iterable[Layer]) -> None:

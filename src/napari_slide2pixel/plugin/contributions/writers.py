@@ -6,7 +6,7 @@ from typing import Any
 from napari.layers import Layer
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.exports.qupath import mask_regions, tile_regions, write_for_qupath
+from napari_slide2pixel.exports.qupath import tile_regions, write_for_qupath
 from napari_slide2pixel.plugin.canvas.canvas import Canvas
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.registry import Role
@@ -23,7 +23,7 @@ def annotation_writer(path: str, data: Any, attributes: dict[str, Any]) -> list[
 
 
 def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
-    """Save the tile scores, the explanations' masks or a prediction, with their classes."""
+    """Save the tile scores, the outlines, the masks or a prediction, with their classes."""
     view, role = _find(layers[0][1])
     if view and role is Role.PREDICTION and (predicted := view.state.prediction) and not layers[1:]:
         if not predicted.is_complete:
@@ -32,12 +32,13 @@ def labels_writer(path: str, layers: list[LayerData]) -> list[str]:
             Path(path), predicted.regions(), view.slide.qupath_origin, view.slide.plane
         )
         return [path]
-    view, result = _scored(layers, Role.SCORES, Role.MASK)
+    view, result = _scored(layers, Role.SCORES, Role.OUTLINES, Role.MASK)
     if role is Role.SCORES:
         regions = tile_regions(result.scores, result.card, result.dismissed)
+    elif role is Role.OUTLINES:
+        regions = result.standing.outlines.regions
     else:
-        kind, threshold = view.shown_mask
-        regions = mask_regions(result.explained(kind).values(), result.card, kind, threshold)
+        regions = view.mask_regions()
     write_for_qupath(Path(path), regions, view.slide.qupath_origin, view.slide.plane)
     return [path]
 
@@ -46,7 +47,7 @@ def attribution_writer(path: str, layers: list[LayerData]) -> list[str]:
     """Save the explained tiles' maps as one OME-Zarr image."""
     from napari_slide2pixel.exports.ome_zarr import write_attribution
 
-    _, result = _scored(layers, Role.ATTRIBUTION)
+    _, result = _scored(layers, Role.ATTRIBUTION, Role.CELLS)
     slide, explained = result.slide, result.explanations.values()
     write_attribution(Path(path), explained, (slide.width, slide.height), slide.require_mpp())
     return [path]

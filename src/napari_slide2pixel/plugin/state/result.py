@@ -1,29 +1,34 @@
 """A slide's scores, and what is added to them while they are read."""
 
-from collections.abc import Iterable, Mapping, Set
-from functools import cached_property
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from types import MappingProxyType
 from typing import Final
 
+import shapely
 from psygnal import Signal
 
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.results.calls import is_suspected
+from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.mask import TissueMask
 
 
 class Result:
-    """One model's scores of one slide, with its explained and its dismissed tiles.
+    """One model's scores of one slide, with its explained tiles and what has been dismissed.
 
     Attributes:
         slide: The slide exactly as it was scored.
         model_folder: Where the model was when it scored.
         card: That model's card.
-        scores: The tile scores, which never change.
-        store: Where new explanations are saved, for a slide of a study.
+        scores: The model's own scores, which never change.
+        standing: The scores without what has been dismissed.
+        store: Where new explanations are saved. Only a study's saved scores have one.
+        tissue: The tissue mask that it was scored with, if the user had previewed that.
     """
 
     explanations_changed = Signal()
@@ -39,14 +44,31 @@ class Result:
         explanations: Iterable[Explanation] = (),
         dismissed: Iterable[Tile] = (),
         store: Path | None = None,
+        tissue: TissueMask | None = None,
     ) -> None:
         self.slide: Final = slide
         self.model_folder: Final = model_folder
         self.card: Final = card
         self.scores: Final = scores
         self.store: Final = store
+        self.tissue: Final = tissue
         self._explanations = {each.tile: each for each in explanations}
-        self._dismissed = frozenset(dismissed)
+        self._asked_about: set[Tile] = set()
+        self._take_dismissed(frozenset(dismissed))
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether the model is a cell model, which outlines foci."""
+        return self.scores.foci is not None
+
+    @property
+    def foci(self) -> Sequence[Focus]:
+        """All foci, the highest first, with the dismissed ones."""
+        return self.scores.foci.found if self.scores.foci else ()
+
+    @property
+    def standing_foci(self) -> Sequence[Focus]:
+        return self.standing.foci.found if self.standing.foci else ()
 
     @property
     def explanations(self) -> Mapping[Tile, Explanation]:
@@ -54,6 +76,7 @@ class Result:
 
     @property
     def dismissed(self) -> Set[Tile]:
+        """The dismissed tiles; for a cell model, the peaks of the dismissed foci."""
         return self._dismissed
 
     def add_explanations(self, explanations: Iterable[Explanation]) -> None:
@@ -63,10 +86,30 @@ class Result:
             self.explanations_changed.emit()
 
     def set_dismissed(self, tile: Tile, dismissed: bool) -> None:
-        """Dismiss a tile as an artefact, or restore it."""
+        """Dismiss a tile or the focus of a peak as an artefact, or restore it."""
         if dismissed != (tile in self._dismissed):
-            self._dismissed ^= {tile}
+            self._take_dismissed(self._dismissed ^ {tile})
             self.dismissals_changed.emit()
+
+    def ask_about(self, tile: Tile) -> None:
+        """Note that the user wants this very tile's map, whatever its score."""
+        if tile not in self._asked_about:
+            self._asked_about.add(tile)
+            if tile in self._explanations:
+                self.explanations_changed.emit()
+
+    def was_asked_about(self, tile: Tile) -> bool:
+        return tile in self._asked_about
+
+    def current_score(self, tile: Tile) -> float:
+        """Return a tile's score after dismissals. An explained tile's is exact, if screened too."""
+        explanation = self._explanations.get(tile)
+        if explanation and tile not in self._on_dismissed_foci:
+            return explanation.score
+        return self.score_of[tile]
+
+    def suspects(self, tile: Tile) -> bool:
+        return tile not in self._dismissed and is_suspected(self.current_score(tile))
 
     def explained(self, kind: str) -> dict[Tile, Explanation]:
         """Return the explanations that have this kind of map."""
@@ -74,12 +117,7 @@ class Result:
 
     def top(self, count: int) -> list[Tile]:
         """Return the highest tiles that are not dismissed."""
-        best = self.scores.top(count + len(self._dismissed))
-        return [tile for tile in best if tile not in self._dismissed][:count]
-
-    @cached_property
-    def score_of(self) -> dict[Tile, float]:
-        return dict(zip(self.scores.grid, self.scores.tiles["score"], strict=True))
+        return self.standing.top(count)
 
     @property
     def tile_size(self) -> int:
@@ -91,3 +129,21 @@ class Result:
         size = self.tile_size
         tile = Tile(int(x // size) * size, int(y // size) * size, size)
         return tile if tile in self.score_of else None
+
+    def peak_tile(self, focus: Focus) -> Tile:
+        """Return the tile that holds a focus's best window."""
+        return max(focus.tile_logits, key=focus.tile_logits.__getitem__)
+
+    def focus_at(self, x: float, y: float) -> Focus | None:
+        """Return the focus nearest to a level-0 point, of those on or beside the point's tile."""
+        tile, point = self.tile_at(x, y), shapely.Point(x, y)
+        near = (focus for focus in self.foci if tile in focus.tile_logits)
+        return min(near, key=lambda focus: focus.outline.distance(point), default=None)
+
+    def _take_dismissed(self, dismissed: frozenset[Tile]) -> None:
+        self._dismissed = dismissed
+        self.standing = self.scores.without(dismissed) if dismissed else self.scores
+        gone = (focus for focus in self.foci if focus.peak in dismissed)
+        self._on_dismissed_foci = {tile for focus in gone for tile in focus.tile_logits}
+        shown = self.standing if self.has_cells else self.scores
+        self.score_of = dict(zip(shown.grid, shown.tiles["score"], strict=True))

@@ -4,12 +4,17 @@ from pathlib import Path
 
 from psygnal import Signal
 
-from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD
+from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
+from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.state.preferences import data_folder, remember, remembered
 from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.plugin.state.slide import SlideState
 from napari_slide2pixel.review.blind import Reading
 from napari_slide2pixel.runs.saved import SavedStudy
+
+CELL_MAP = "cells"
+"""The name of a cell model's own map, which holds logits where the others hold ranks."""
 
 
 class Session:
@@ -19,9 +24,10 @@ class Session:
 
     Attributes:
         current: The slide in front.
-        kind: The kind of map that is shown.
         threshold: The rank from which a map's pixels are outlined.
         top_count: How many of the highest tiles are listed and stepped through.
+        colours_tiles: Whether a cell model's suspected tiles are coloured, beside its outlines.
+        all_hot_spots: Whether hot spots are drawn on tiles that are not suspected too.
         reading: Who reads, and whether blind.
     """
 
@@ -32,6 +38,8 @@ class Session:
     kind_changed = Signal()
     threshold_changed = Signal()
     top_count_changed = Signal()
+    colours_tiles_changed = Signal()
+    all_hot_spots_changed = Signal()
 
     # Those of every open slide, passed on, so that a tab connects only once.
     slide_replaced = Signal()
@@ -49,7 +57,9 @@ class Session:
         self.study: SavedStudy | None = None
         self.model_folder = preferences.model
         self.model_class: str | None = None
-        self.kind, self.threshold, self.top_count = DEFAULT_KIND, DEFAULT_THRESHOLD, 8
+        self._chosen_map = CELL_MAP
+        self.threshold, self.top_count = DEFAULT_THRESHOLD, 8
+        self.colours_tiles = self.all_hot_spots = False
         self.reading = Reading(data_folder(), preferences.reader, blind=preferences.blind)
         self.reading.changed.connect(self._remember_reading)
 
@@ -57,6 +67,32 @@ class Session:
     def result(self) -> Result | None:
         """The result of the slide in front. There is none while it is being scored."""
         return self.current.result if self.current else None
+
+    @property
+    def kind(self) -> str:
+        """The ranked map that is measured on the slide in front."""
+        return self.kind_for(self.result)
+
+    def map_for(self, result: Result | None) -> str:
+        """Return the map to show of a result: the chosen one, if its model has that."""
+        has_cells = bool(result and result.has_cells)
+        return DEFAULT_KIND if self._chosen_map == CELL_MAP and not has_cells else self._chosen_map
+
+    def kind_for(self, result: Result | None) -> str:
+        """Return the ranks of the map that shows. The cell map's are the evidence map."""
+        shown = self.map_for(result)
+        return "evidence" if shown == CELL_MAP else shown
+
+    def shows_hot_spots(self, result: Result, tile: Tile) -> bool:
+        """Tell whether a tile's hot spots are drawn. Ranks mark some in healthy tissue too."""
+        return self.all_hot_spots or result.suspects(tile)
+
+    def masked(self, result: Result) -> list[Explanation]:
+        """Return the explanations whose masks are drawn. The cell map has none."""
+        if self.map_for(result) == CELL_MAP:
+            return []
+        explained = result.explained(self.kind_for(result))
+        return [each for tile, each in explained.items() if self.shows_hot_spots(result, tile)]
 
     def open(self, slide: SlideState) -> None:
         """Add a slide, and bring it to the front."""
@@ -109,8 +145,8 @@ class Session:
             self.model_chosen.emit()
 
     def set_kind(self, kind: str) -> None:
-        if kind != self.kind:
-            self.kind = kind
+        if kind != self._chosen_map:
+            self._chosen_map = kind
             self.kind_changed.emit()
 
     def set_threshold(self, threshold: float) -> None:
@@ -122,6 +158,29 @@ class Session:
         if count != self.top_count:
             self.top_count = count
             self.top_count_changed.emit()
+
+    def set_colours_tiles(self, wanted: bool) -> None:
+        if wanted != self.colours_tiles:
+            self.colours_tiles = wanted
+            self.colours_tiles_changed.emit()
+
+    def set_all_hot_spots(self, wanted: bool) -> None:
+        if wanted != self.all_hot_spots:
+            self.all_hot_spots = wanted
+            self.all_hot_spots_changed.emit()
+
+    def toggle_dismissal(self) -> None:
+        """Dismiss the selected focus or tile, or restore it. A study has that on record first."""
+        state, result = self.current, self.result
+        if not (state and result and (named := state.dismissable)):
+            return
+        gone, reader = named not in result.dismissed, self.reading.reader
+        if state.study and result.store:
+            if not reader:
+                raise Slide2PixelError("This goes on record. Type your name under Study first.")
+            state.study.review.dismiss(state.name_in_study, named, reader, dismissed=gone)
+        result.set_dismissed(named, gone)
+        state.select(state.selected, state.focus)  # so that the next step goes on from here
 
     def _set_slides(self, slides: tuple[SlideState, ...], front: SlideState | None) -> None:
         self.slides = slides

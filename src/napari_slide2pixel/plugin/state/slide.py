@@ -4,6 +4,7 @@ from psygnal import Signal
 
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.segmenting.segmentation import Segmentation
 from napari_slide2pixel.slides.slide import Slide
@@ -15,6 +16,7 @@ class SlideState:
     Attributes:
         content_hash: Empty until the whole file has been read, in the background.
         study: The study that the slide belongs to, where it is called `name_in_study`.
+        focus: The selected focus of a cell model. It may be a dismissed one.
         has_visited: Whether the user has gone to a tile yet, or still sees the whole slide.
         in_view: What the user looks at. Scoring reads it from its own thread.
         prediction: A segmenter's labels for the slide.
@@ -38,11 +40,19 @@ class SlideState:
         self.result: Result | None = None
         self.is_scoring = False
         self.selected: Tile | None = None
+        self.focus: Focus | None = None
         self.has_visited = False
         self.in_view: Box | None = None
         self.prediction: Segmentation | None = None
         self.in_front = True
         self.is_closed = False
+
+    @property
+    def dismissable(self) -> Tile | None:
+        """What a dismissal would name: the selected focus's peak, or a tile model's tile."""
+        if self.result and self.result.has_cells:
+            return self.focus.peak if self.focus else None
+        return self.selected
 
     def replace_slide(self, slide: Slide) -> None:
         """Take the same file, opened with another pixel size."""
@@ -63,11 +73,11 @@ class SlideState:
         self._replace_result(None, is_scoring=True)
 
     def set_result(self, result: Result | None) -> None:
-        """Take a result or none, and select its top tile. This ends any scoring."""
+        """Take a result or none, and select its top focus or tile. This ends any scoring."""
         self._replace_result(result, is_scoring=False)
 
-    def select(self, tile: Tile | None) -> None:
-        self.selected, self.has_visited = tile, True
+    def select(self, tile: Tile | None, focus: Focus | None = None) -> None:
+        self.selected, self.focus, self.has_visited = tile, focus, True
         self.selection_changed.emit()
 
     def set_prediction(self, prediction: Segmentation) -> None:
@@ -83,6 +93,9 @@ class SlideState:
             result.dismissals_changed.connect(self.dismissals_changed)
         self.result, self.is_scoring = result, is_scoring
         with self.selection_changed.paused():  # no listener may meet the old result's tile
-            self.select(result.top(1)[0] if result else None)
+            if result and (foci := result.standing_foci):
+                self.select(result.peak_tile(foci[0]), foci[0])
+            else:
+                self.select(result.top(1)[0] if result else None)
             self.has_visited = False
             self.result_changed.emit()

@@ -1,10 +1,11 @@
 import numpy as np
+import pandas as pd
 import pytest
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.evaluating.overlap import overlap_iou
 from napari_slide2pixel.plugin.canvas.registry import Role
-from tests import making
+from tests import fabricated, making
 from tests.making import TILE
 
 SELECTED = np.s_[TILE : 2 * TILE, 3 * TILE : 4 * TILE]
@@ -76,3 +77,29 @@ def test_choosing_the_steady_map_computes_it(explained, slide, model):
     assert np.array_equal(
         shown, s2p.explain_tile(slide, model, 3 * TILE, TILE, steady=True).ranks("steady")
     )
+
+
+def test_the_whole_slide_is_compared_with_a_file_and_with_what_is_drawn(user, tmp_path):
+    def figures():
+        user.wait(lambda: user.metrics.whole_slide.agreement)
+        own = user.metrics.whole_slide.agreement
+        return own.found_share, own.foci_found, own.false_foci, own.annotated_mm2
+
+    user.open_results(fabricated.write_outlined(tmp_path))
+    user.click_row(0)
+    assert figures() == pytest.approx((0.5, 1, 1, 0.0016))
+    assert "cover 50% of the annotated area" in user.metrics.whole_slide.text.text()
+    drawn = user.draw_box(10, 10, 70, 70)
+    assert figures() == pytest.approx((4 / 9, 1, 1, 0.0009), rel=0.03)
+    drawn.data = [shape + np.array([0, 65]) for shape in drawn.data]
+    assert figures() == pytest.approx((0, 0, 2, 0.0009), rel=0.03)
+    user.will_choose(tmp_path / "metrics.csv")
+    user.press(user.metrics.export_button)
+    assert pd.read_csv(tmp_path / "metrics.csv")["slide_false_foci"].tolist() == [2]
+
+
+def test_annotations_are_measured_with_no_outlines_to_compare(user, three):
+    user.open_results(three)
+    user.click_row(0)
+    user.wait(lambda: "0.00063 mm²" in user.metrics.whole_slide.text.text())
+    assert user.metrics.whole_slide.agreement is None

@@ -14,6 +14,7 @@ from qtpy.QtWidgets import QApplication
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.models import model as models
+from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.tabs.study.rows import DOSE, SCORE, SLIDE
 from napari_slide2pixel.runs import slide_task, train
@@ -23,6 +24,8 @@ from tests import fabricated, making
 def from_manifest_to_verdict(user, manifest, lesion, folder):
     user.train_from(manifest, folder / "model", lesion)
     assert "95% sensitivity" in user.train.summary.text()
+    assert "specificity" in user.train.summary.text()
+    assert read_card(folder / "model").head == "cells"
     assert "within studies" in user.train.summary.text()
     user.start_study(manifest, folder / "results")
     user.wait(lambda: not user.study.run.job.is_busy)
@@ -51,7 +54,7 @@ def from_manifest_to_verdict(user, manifest, lesion, folder):
 
 @pytest.fixture
 def small_tiles(monkeypatch):
-    quick = functools.partial(train.train_model, tile_size=making.TILE, head="linear")
+    quick = functools.partial(train.train_model, tile_size=making.TILE)
     monkeypatch.setattr(train, "train_model", quick)
 
 
@@ -72,7 +75,9 @@ def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path):
     assert not user.train.train_button.isEnabled()
     for row in (row for row in range(40) if row % 10 >= 6):
         user.train.ticks.item(row).setCheckState(Qt.CheckState.Checked)
+    user.train.head_box.value = "mlp"
     user.finish_training(tmp_path / "model", "necrosis")
+    assert read_card(tmp_path / "model").head == "mlp"
     assert user.score.model.edit.value == str(tmp_path / "model")
     labels = pd.read_csv(tmp_path / "model-labels.csv")["label"]
     assert labels.equals(pd.read_csv(manifest)["label"])

@@ -5,14 +5,19 @@ from contextlib import suppress
 
 from magicgui.widgets import ComboBox, FloatSlider
 from napari import Viewer
+from qtpy.QtWidgets import QCheckBox
 
 from napari_slide2pixel.errors import RunError
 from napari_slide2pixel.explaining.explanation import STEADY, Explanation
 from napari_slide2pixel.explaining.store import save_explanation
 from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.plugin.qt.controls import Text, button, form
+from napari_slide2pixel.plugin.canvas.overlays import CELL_COLOURS
+from napari_slide2pixel.plugin.qt.controls import Text, button, form, offer
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.session import CELL_MAP
+from napari_slide2pixel.plugin.tabs.shared.colour_ramp import ColourRamp
 from napari_slide2pixel.plugin.tabs.shared.explanations import MAP_NAMES, explanations_of
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
@@ -38,7 +43,6 @@ class ExplainWidget(Tab):
         self.job = JobBar()
         self.map_box = ComboBox(
             label="Map",
-            choices=[(name, kind) for kind, name in MAP_NAMES.items()],
             tooltip="Contextual: what the model reacts to. Evidence: what speaks for the lesion.",
         )
         self.threshold_slider = FloatSlider(
@@ -48,6 +52,9 @@ class ExplainWidget(Tab):
             step=0.01,
             tooltip="0.90 outlines the tenth of each tile that matters most.",
         )
+        self.hot_spot_box = QCheckBox("Hot spots on tiles that are not suspected")
+        self.hot_spot_box.setToolTip("Every tile has hot spots, however healthy it is.")
+        self.legend = ColourRamp("Against", CELL_COLOURS, "For the lesion")
         self._form = form(self.map_box, self.threshold_slider)
         self.fill(
             self.headline,
@@ -55,6 +62,8 @@ class ExplainWidget(Tab):
             (self.explain_button, self.explain_top_button),
             self.job,
             self._form.native,
+            self.hot_spot_box,
+            self.legend,
             self.reading,
             self.caption,
         )
@@ -62,6 +71,7 @@ class ExplainWidget(Tab):
         self._refresh()
         self.map_box.changed.connect(self._change_map, max_args=0)
         self.threshold_slider.changed.connect(self._set_threshold)
+        self.hot_spot_box.toggled.connect(self.session.set_all_hot_spots)
         self.job.busy_changed.connect(self._refresh)
         session = self.session
         listen(
@@ -73,11 +83,15 @@ class ExplainWidget(Tab):
             session.kind_changed,
             session.threshold_changed,
             session.top_count_changed,
+            session.dismissals_changed,
+            session.all_hot_spots_changed,
         )
         listen(self.job.clear_message, session.current_changed)
 
     def explain_selected(self) -> None:
-        if self.session.current and (tile := self.session.current.selected):
+        state = self.session.current
+        if state and state.result and (tile := state.selected):
+            state.result.ask_about(tile)
             self.canvas.navigation.fly_to(tile)
             self._explain([tile])
 
@@ -135,13 +149,18 @@ class ExplainWidget(Tab):
         self.explain_button.setEnabled(tile is not None and not self.job.is_busy)
         self.explain_top_button.setEnabled(result is not None and not self.job.is_busy)
         self.explain_top_button.setText(f"Explain top {session.top_count}")
-        with self.map_box.changed.blocked(), self.threshold_slider.changed.blocked():
-            self.map_box.value, self.threshold_slider.value = session.kind, session.threshold
+        shown, has_cells = session.map_for(result), bool(result and result.has_cells)
+        maps = [(name, kind) for kind, name in MAP_NAMES.items() if has_cells or kind != CELL_MAP]
+        offer(self.map_box, maps, shown)
+        with self.threshold_slider.changed.blocked():
+            self.threshold_slider.value = session.threshold
+        self.threshold_slider.visible = shown != CELL_MAP
+        self.hot_spot_box.setVisible(shown != CELL_MAP)
+        self.hot_spot_box.setChecked(session.all_hot_spots)
+        self.legend.setVisible(shown == CELL_MAP)
 
         if result and tile:
-            # A screened score is within 0.05; explaining the tile gives its exact one.
-            explained = result.explanations.get(tile)
-            score = explained.score if explained else result.score_of[tile]
+            score = result.current_score(tile)
             self.headline.say(f"Tile score {score:.2f}: {result.card.call(score)}")
             self.hint.say(
                 f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."
@@ -149,10 +168,16 @@ class ExplainWidget(Tab):
         else:
             self.headline.say("")
             self.hint.say("Click a scored tile." if result else "Score a slide first, under Score.")
-        self.reading.say(self._how_to_read() if result and result.explanations else "")
+        self.reading.say(self._how_to_read(result) if result and result.explanations else "")
         self.caption.say(result.card.caption() if result else "")
 
-    def _how_to_read(self) -> str:
+    def _how_to_read(self, result: Result) -> str:
+        if self.session.map_for(result) == CELL_MAP:
+            return (
+                f"Orange to yellow speaks for {result.card.lesion}, and blue against it. Where the "
+                "model is undecided, and on glass and pen, there is no colour. The scale is the "
+                "same on every tile."
+            )
         meaning = (
             "where the evidence for the lesion lies"
             if self.session.kind in ("evidence", STEADY)
@@ -160,6 +185,6 @@ class ExplainWidget(Tab):
         )
         return (
             f"Green to yellow shows {meaning}. The yellow line encloses the top "
-            f"{1 - self.session.threshold:.0%} of each tile. Healthy tiles have hot spots too, so "
-            "read each map with the score in its corner."
+            f"{1 - self.session.threshold:.0%} of each suspected tile. Healthy tiles have hot "
+            "spots too, so read each map with the score in its corner."
         )

@@ -18,6 +18,7 @@ from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.qt.controls import Table, Text, button, stack
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.state.session import CELL_MAP
 from napari_slide2pixel.plugin.tabs.metrics.figures import METRIC_HEADINGS
 from napari_slide2pixel.plugin.tabs.shared.explanations import explanations_of
 from napari_slide2pixel.progress import Progress
@@ -39,6 +40,8 @@ class _Subject:
     explanation: Explanation
     kind: str
     threshold: float
+    is_coloured: bool
+    """Whether its overlap is coloured before the user asks for that."""
 
 
 class TileComparison(QWidget):
@@ -50,7 +53,6 @@ class TileComparison(QWidget):
         self.heading, self.legend = Text(heading=True), QLabel()
         self.colour_box = QCheckBox("Colour the overlap")
         self.colour_box.setToolTip("Shows on the slide where the mask agrees, and where not.")
-        self.colour_box.setChecked(True)
         self.maps = Table([("Map", "All at the same threshold."), *METRIC_HEADINGS], 150)
         self.stability_button = button(
             "Test stability", "Explain this tile again, shifted three ways.", self._test_stability
@@ -73,7 +75,8 @@ class TileComparison(QWidget):
         self._annotated: Mask | None = None
         self._shifted: list[Explanation] = []
         self._painted: SlideView | None = None
-        self.colour_box.toggled.connect(self._paint)
+        self._allows_colour = True
+        self.colour_box.clicked.connect(self._choose_colour)
         self.pairs.itemSelectionChanged.connect(self._paint)
         self.maps.cellClicked.connect(self.pairs.clearSelection)
         session = canvas.session
@@ -85,6 +88,8 @@ class TileComparison(QWidget):
             session.explanations_changed,
             session.kind_changed,
             session.threshold_changed,
+            session.dismissals_changed,
+            session.all_hot_spots_changed,
         )
         listen(self.job.clear_message, session.current_changed)
         self.hide()
@@ -109,17 +114,25 @@ class TileComparison(QWidget):
             if view and result and view.state.selected
             else None
         )
-        self._subject = (
-            _Subject(view, explanation, session.kind, session.threshold)
-            if view and explanation
-            else None
-        )
+        self._subject = None
+        if view and result and explanation:
+            has_mask = session.map_for(result) != CELL_MAP
+            is_coloured = has_mask and session.shows_hot_spots(result, explanation.tile)
+            self._subject = _Subject(
+                view, explanation, session.kind, session.threshold, is_coloured
+            )
         if self._subject != before:
+            is_coloured = bool(self._subject and self._subject.is_coloured)
+            self.colour_box.setChecked(is_coloured and self._allows_colour)
             lacks_map = any(session.kind not in each.maps for each in self._shifted)
             if explanation is not (before and before.explanation) or lacks_map or self.job.is_busy:
                 self._shifted = []
                 self.job.discard()
             self._measure()
+
+    def _choose_colour(self, wanted: bool) -> None:
+        self._allows_colour = wanted
+        self._paint()
 
     def _measure(self) -> None:
         self._measuring.discard()
@@ -159,6 +172,7 @@ class TileComparison(QWidget):
 
             def show(explanations: list[Explanation]) -> None:
                 self._shifted = explanations
+                self.colour_box.setChecked(self._allows_colour)
                 self._show_pairs()
                 self.pairs.selectRow(0)
 

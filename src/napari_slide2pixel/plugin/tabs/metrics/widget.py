@@ -1,5 +1,6 @@
-"""Compare the explained tiles with annotations."""
+"""Compare the model's outlines and the explained tiles with annotations."""
 
+from dataclasses import asdict
 from pathlib import Path
 from weakref import WeakKeyDictionary
 
@@ -27,6 +28,7 @@ from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
 from napari_slide2pixel.plugin.tabs.metrics.figures import METRIC_HEADINGS, show_curves
 from napari_slide2pixel.plugin.tabs.metrics.segmenting import Segmenting
+from napari_slide2pixel.plugin.tabs.metrics.slide_comparison import SlideComparison
 from napari_slide2pixel.plugin.tabs.metrics.tile_comparison import TileComparison
 from napari_slide2pixel.plugin.tabs.shared.explanations import MAP_NAMES
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
@@ -37,7 +39,7 @@ PLOTTED_THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95, 0.99)
 
 
 class MetricsWidget(Tab):
-    """The Metrics tab: it opens or draws annotations, and measures the maps against them."""
+    """The Metrics tab: it opens or draws annotations, and measures the model against them."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
@@ -49,6 +51,7 @@ class MetricsWidget(Tab):
             "Segment…", "Let a trained segmenter outline the lesion.", self._ask_for_segmenter
         )
         self.segmenting, self.tile = Segmenting(self.canvas, self), TileComparison(self.canvas)
+        self.whole_slide = SlideComparison(self.session)
         self.save_button = button(
             "Save…", "Save the annotations for QuPath.", self._ask_where_to_save
         )
@@ -74,8 +77,9 @@ class MetricsWidget(Tab):
             self.segmenting.job,
             self._form.native,
             self.strays,
-            self.hint,
             self.class_note,
+            self.whole_slide,
+            self.hint,
             self.headline,
             self.summary,
             self.tile,
@@ -94,6 +98,7 @@ class MetricsWidget(Tab):
         self.layer_box.changed.connect(self._refresh, max_args=0)
         self.class_box.changed.connect(self._pick_class)
         self.cropped_box.changed.connect(self._set_cropped)
+        self.whole_slide.measured.connect(self._offer_export)
         self.table.cellClicked.connect(self._fly_to_row)
         session = self.session
         listen(self._clear_texts, session.current_changed)
@@ -109,7 +114,7 @@ class MetricsWidget(Tab):
             self.canvas.layers_changed,
         )
         listen(self.unsaved.warn, self.canvas.autosave.fault_changed)
-        listen(self._invalidate, self.canvas.truth_edited)
+        listen(self._invalidate, self.canvas.truth_edited, session.slide_replaced)
         self._refresh()
 
     def open(self, path: Path) -> None:
@@ -129,9 +134,18 @@ class MetricsWidget(Tab):
             self.canvas.start_drawing(view, f"{view.slide.name} drawn", Role.ANNOTATIONS)
 
     def export(self, path: Path) -> None:
-        if self.rows is not None:
+        """Save the explained tiles' rows, each with the whole slide's figures, or those alone."""
+        table, result = self.rows, self.session.result
+        if result and (whole := self.whole_slide.agreement):
+            if table is None:
+                about = {"class": self.class_box.value, "model": result.card.caption()}
+                about["class_note"] = self.class_note.text()
+                table = pd.DataFrame([{"slide": result.slide.name, **about}])
+            figures = {"dice": whole.dice, "found_share": whole.found_share, **asdict(whole)}
+            table = table.assign(**{f"slide_{name}": value for name, value in figures.items()})
+        if table is not None:
             try:
-                write_table(path, self.rows)
+                write_table(path, table)
                 self.job.message.say(f"Saved {path}")
             except Slide2PixelError as error:
                 self.job.fail(error)
@@ -198,7 +212,8 @@ class MetricsWidget(Tab):
         self._offer_layers()
         result = session.result
         explained = len(result.explained(session.kind)) if result else 0
-        inputs = (result, explained, self.layer_box.value, session.kind, session.threshold)
+        shown_map = session.map_for(result)
+        inputs = (result, explained, self.layer_box.value, shown_map, session.threshold)
         if inputs != self._compared:
             self._compared = inputs
             self._invalidate()
@@ -221,6 +236,8 @@ class MetricsWidget(Tab):
         """Take the old figures down at once, and compare when the edits pause."""
         self.job.discard()
         self.tile.compare_with(None)
+        self.whole_slide.compare_with(None)
+        self.class_note.say("")
         self._show_hint("Comparing…")
         self._compare_soon()
 
@@ -234,15 +251,19 @@ class MetricsWidget(Tab):
         else:
             self.strays.say("")
         class_name = self._offer_classes(annotations, result.card.lesion if result else "")
-        if not (result and result.explained(session.kind)):
-            self._show_hint("Score a slide and explain a tile first.")
+        note = class_note(result.card.lesion, class_name) if result and class_name else ""
+        self.class_note.warn(note)
+        if class_name:
+            self.whole_slide.compare_with((annotations, class_name))
+        if not result:
+            self._show_hint("Score a slide first, under Score.")
         elif not annotations.classes:
             self._show_hint("Open this slide's annotations, or draw around the lesion.")
         elif not class_name:
             self._show_hint(f"Choose the class that marks {result.card.lesion}.")
+        elif not result.explained(session.kind):
+            self._show_hint("Explain a tile, to see how its map agrees with the annotations.")
         else:
-            note = class_note(result.card.lesion, class_name)
-            self.class_note.warn(note)
             self.tile.compare_with((annotations, class_name))
             explained = sorted(
                 result.explained(session.kind).values(), key=lambda each: -each.score
@@ -276,20 +297,17 @@ class MetricsWidget(Tab):
     def _show_hint(self, hint: str) -> None:
         self.rows = None
         self.hint.say(hint)
-        self.class_note.say("")
-        for part in (
-            self.headline,
-            self.summary,
-            self.all_heading,
-            self.table,
-            self.plot,
-            self.export_button,
-        ):
+        for part in (self.headline, self.summary, self.all_heading, self.table, self.plot):
             part.hide()
+        self._offer_export()
+
+    def _offer_export(self) -> None:
+        self.export_button.setVisible(self.rows is not None or bool(self.whole_slide.agreement))
 
     def _show_figures(self, rows: pd.DataFrame) -> None:
         threshold = self.session.threshold
         self.rows = shown = rows[rows["threshold"] == threshold].reset_index(drop=True)
+        map_name = MAP_NAMES[self.session.map_for(self.session.result)]
         counted = shown["precision"].count()
         touches, touches_chance, precision, chance = map(figure_text, shown[METRICS].mean())
         self.hint.say("" if counted else "No explained tile holds an annotation of this class.")
@@ -297,10 +315,10 @@ class MetricsWidget(Tab):
         self.summary.say(
             f"Intersection {touches} (chance {touches_chance}). Means over the {counted} of "
             f"{len(shown)} explained tiles that hold an annotation. "
-            f"{MAP_NAMES[self.session.kind]} map, threshold {threshold:.2f}."
+            f"Map: {map_name}, threshold {threshold:.2f}."
         )
         self.table.show_rows(shown[["score", *METRICS]].map(figure_text).to_numpy().tolist())
         self.all_heading.show()
-        self.export_button.show()
+        self._offer_export()
         if counted:
             show_curves(self.plot, rows, threshold)

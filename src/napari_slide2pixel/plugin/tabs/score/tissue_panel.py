@@ -17,9 +17,10 @@ from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.qt.controls import Text, button, form, offer
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.tabs.score.summary import examined_share
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.tissue.mask import TissueMask, find_tissue
-from napari_slide2pixel.tissue.plan import Tiling, plan_slide
+from napari_slide2pixel.tissue.plan import Coverage, Tiling, plan_slide
 
 _BRUSH_SCREEN_PIXELS = 40
 
@@ -124,18 +125,28 @@ class TissuePanel(QWidget):
             self.job.fail(error)
             return
 
-        def work(progress: Progress) -> tuple[list[Tile], float]:
+        def work(progress: Progress) -> tuple[list[Tile], Coverage]:
             plan = plan_slide(slide, tiling, region=region, tissue=tissue)
-            return plan.grid, plan.coverage.share
+            return plan.grid, plan.coverage
 
-        def show(planned: tuple[list[Tile], float]) -> None:
-            grid, share = planned
-            if view is self._previewed():
+        def show(planned: tuple[list[Tile], Coverage]) -> None:
+            grid, share = planned[0], examined_share(planned[1])
+            if view is not self._previewed():
+                return
+            if tiling.cells and region is None:  # the tiles have no bearing on what is examined
+                view.remove(Role.TILES)
+            else:
                 view.show(Role.TILES, overlays.frame_layer_data(grid))
                 self.canvas.navigation.suit_zoom()
-                self._refresh()
+            self._refresh()
+            if tiling.cells:
                 self.summary.say(
-                    f"{len(grid)} tiles cover {share:.0%} of the tissue (blue). "
+                    f"{share} of the tissue (blue) will be examined. "
+                    "Glass, and what lies under pen marks (orange), is left out."
+                )
+            else:
+                self.summary.say(
+                    f"{len(grid)} tiles cover {share} of the tissue (blue). "
                     "Tiles with pen marks (orange) are left out."
                 )
 
@@ -158,5 +169,5 @@ class TissuePanel(QWidget):
         self.setEnabled(bool(view and not view.state.is_scoring))
         for part in (self.add_button, self.erase_button):
             part.setVisible(self._previewed() is not None)
-        if not (view and Role.TILES in view.overlays):
+        if not self._previewed():
             self.summary.say("")

@@ -26,9 +26,10 @@ class TopTiles(QListWidget):
         self.setIconSize(QSize(_SIDE, _SIDE))
         self.setGridSize(QSize(_SIDE + 10, _SIDE + 28))
         self.setMinimumHeight(2 * (_SIDE + 28) + 8)
-        self.setToolTip("Click a tile to go there. N and Shift+N on the slide step through them.")
+        self.setToolTip("Click a tile to go there.")
         self._result: Result | None = None
         self._tiles: list[Tile] = []
+        self._scores: list[float] = []
         self._pictured = 0
         self._timer = QTimer(self)
         self._timer.timeout.connect(self._picture_next)
@@ -38,11 +39,13 @@ class TopTiles(QListWidget):
     def show_top(self, result: Result | None, count: int, selected: Tile | None) -> None:
         tiles = result.top(count) if result else []
         self.blockSignals(True)
-        if result is not self._result or tiles != self._tiles:
+        scores = [result.score_of[tile] for tile in tiles] if result else []
+        if result is not self._result or (tiles, scores) != (self._tiles, self._scores):
+            self._scores = scores
             self._result, self._tiles, self._pictured = result, tiles, 0
             self.clear()
-            for tile in tiles:
-                item = QListWidgetItem(f"{result.score_of[tile]:.2f}" if result else "")
+            for score in scores:
+                item = QListWidgetItem(f"{score:.2f}")
                 item.setSizeHint(self.gridSize() - QSize(4, 4))
                 self.addItem(item)
             self._timer.start()

@@ -16,7 +16,9 @@ from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import after_deletion, listen
 from napari_slide2pixel.plugin.state.preferences import remember
 from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.tabs.score.foci_panel import FociPanel
 from napari_slide2pixel.plugin.tabs.score.legend import ScoreLegend
+from napari_slide2pixel.plugin.tabs.score.summary import coverage_text, headline, lesion_text
 from napari_slide2pixel.plugin.tabs.score.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.tabs.score.top_tiles import TopTiles
 from napari_slide2pixel.plugin.tabs.shared.model_field import ModelField
@@ -29,10 +31,12 @@ from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.tissue.plan import Tiling
 
 MOST_TOP_TILES = 100
+_DEFAULT_TILING = Tiling(cells=32)
+"""That of a model trained with the default settings, for a preview before one is chosen."""
 
 
 class ScoreWidget(Tab):
-    """The Score tab: it opens and scores a slide, and shows the call and the top tiles."""
+    """The Score tab: it opens and scores a slide, and shows the call, the foci and top tiles."""
 
     def __init__(self, napari_viewer: Viewer) -> None:
         super().__init__(napari_viewer)
@@ -42,15 +46,15 @@ class ScoreWidget(Tab):
             label="µm per pixel", tooltip="From the file. Type it if missing: about 0.5 at 20x."
         )
         self.model = ModelField(self.session)
-        self.score_button = button("Score slide", "Score every tile of tissue.", self.score)
+        self.score_button = button("Score slide", "Look for the lesion in the tissue.", self.score)
         self.tissue, self.job, self.coverage = (
             TissuePanel(self.canvas, self._tiling),
             JobBar(can_pause=True),
             Text(),
         )
         self.hint, self.headline, self.caption = Text(), Text(heading=True), Text()
-        self.unfamiliar = Text()
-        self.legend, self.pointer, self.top_tiles = ScoreLegend(), Text(" "), TopTiles()
+        self.unfamiliar, self.lesion, self.foci = Text(), Text(), FociPanel(self.canvas)
+        self.legend, self.pointer, self.top_tiles = ScoreLegend(self.session), Text(" "), TopTiles()
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
         self._inputs = form(self.slide_box, self.mpp_edit)
         self._count = form(self.count_box)
@@ -64,7 +68,9 @@ class ScoreWidget(Tab):
             self.hint,
             self.headline,
             self.unfamiliar,
+            self.lesion,
             self.coverage,
+            self.foci,
             self.caption,
             self.legend,
             self.pointer,
@@ -143,7 +149,7 @@ class ScoreWidget(Tab):
                 on_tile=so_far.__setitem__,
                 in_view=lambda: view.state.in_view,
             )
-            return Result(slide, folder, card, scores)
+            return Result(slide, folder, card, scores, tissue=tissue)
 
         def give_up() -> None:
             if not view.state.is_closed:
@@ -175,7 +181,7 @@ class ScoreWidget(Tab):
 
     def _tiling(self) -> Tiling:
         folder = self.session.model_folder
-        return model_tiling(folder) if folder else Tiling()
+        return model_tiling(folder) if folder else _DEFAULT_TILING
 
     def _ask_for_slide(self) -> None:
         near = self.canvas.current.slide.path if self.canvas.current else None
@@ -219,10 +225,10 @@ class ScoreWidget(Tab):
         self.hint.say(self._next_step() if idle else "")
         for part in (self.pointer, self._count.native, self.top_tiles):
             part.setVisible(result is not None)
-        self.legend.setVisible(bool(result or (view and view.state.is_scoring)))
-        self.headline.say(_headline(result) if result else "")
+        self.headline.say(headline(result) if result else "")
+        self.lesion.say(lesion_text(result) if result else "")
         self.unfamiliar.warn(UNFAMILIAR if result and result.scores.is_unfamiliar else "")
-        self.coverage.say(_coverage_text(result) if result else "")
+        self.coverage.say(coverage_text(result) if result else "")
         self.caption.say(result.card.caption() if result else "")
         with self.count_box.changed.blocked():
             self.count_box.value = session.top_count
@@ -240,22 +246,6 @@ class ScoreWidget(Tab):
                 "This file does not give its pixel size. Type it above: about 0.5 for a 20x scan."
             )
         return "Press Score slide." if self.session.model_folder else "Choose a model."
-
-
-def _headline(result: Result) -> str:
-    score = result.scores.slide_score
-    what = "PART of the slide, score" if result.scores.coverage.partial else "Slide score"
-    text = f"{what} {score:.2f}: {result.card.call(score)}"
-    if result.dismissed:
-        text += f"\n{result.score_of[result.top(1)[0]]:.2f} without the dismissed tiles"
-    return text
-
-
-def _coverage_text(result: Result) -> str:
-    coverage = result.scores.coverage
-    if not coverage.unexamined.any():
-        return "All of the tissue was examined."
-    return f"{min(coverage.share, 0.99):.0%} of the tissue was examined. The rest is greyed out."
 
 
 def _mpp_text(slide: Slide) -> str:

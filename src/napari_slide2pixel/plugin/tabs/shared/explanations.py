@@ -7,9 +7,11 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.explanation import STEADY, Explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.session import CELL_MAP
 from napari_slide2pixel.progress import Progress
 
 MAP_NAMES = {
+    CELL_MAP: "Cell map",
     "abs": "Contextual (abs)",
     "mean": "Contextual (mean)",
     "var": "Contextual (var)",
@@ -36,7 +38,9 @@ def explanations_of(
 
     model = shared_model(folder, result.card)
     progress("Explaining", 0, len(tiles))
-    explanations = explain_tiles(result.slide, model, tiles, steady=kind == STEADY)
+    explanations = explain_tiles(
+        result.slide, model, tiles, steady=kind == STEADY, tissue=result.tissue
+    )
     for done, explanation in enumerate(explanations, 1):
         yield explanation
         progress("Explaining", done, len(tiles))

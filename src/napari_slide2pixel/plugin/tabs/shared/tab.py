@@ -11,7 +11,8 @@ from napari_slide2pixel.plugin.qt.controls import Panel
 class Tab(Panel):
     """A tab of the dock, which napari can also open as a dock of its own.
 
-    While its dock is open and a scored slide is in front, N and Shift+N step through the top tiles.
+    While its dock is open and a scored slide is in front, N and Shift+N step through its foci,
+    or its top tiles if it has none.
 
     Attributes:
         session: What is open and chosen. Follow its signals with `listen`.

@@ -11,18 +11,21 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.qt.controls import plain_tooltip, tissue_icon
+from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.results.calls import CUT_OFF
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.blind import Blinding, blind_order
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 from napari_slide2pixel.statistics.doses import dose_levels
 
-RANK, SLIDE, SCORE, SHARE, STUDY, DOSE, VERDICT = range(7)
+RANK, SLIDE, SCORE, SHARE, AREA, FOCI, STUDY, DOSE, VERDICT = range(9)
 COLUMNS = [
     ("#", 26, "The rank by score."),
     ("Slide", 100, "Click a slide to open it. Page Down and Page Up step through them."),
     ("Score", 44, "Of the highest tile. In brackets: the model's own, before dismissals."),
     (f">{CUT_OFF}", 48, f"The share of the slide's tiles that score above {CUT_OFF}."),
+    ("mm²", 54, "The outlined area, without the dismissed foci."),
+    ("Foci", 34, "The number of foci, without the dismissed ones."),
     ("Study", 44, "From the manifest."),
     ("Dose", 54, "From the manifest."),
     ("Verdict", 62, "The last verdict on the slide."),
@@ -53,6 +56,7 @@ class SlideRows(QAbstractTableModel):
         def key(slide: ReviewedSlide) -> Any:
             record = slide.record
             numbers = {RANK: slide.rank, SCORE: record.logit, SHARE: record.share_above_half}
+            numbers |= {AREA: record.lesion_mm2, FOCI: record.foci}
             if levels and column == DOSE:
                 return levels.get(record.cell("dose"), -1)
             return numbers[column] or 0 if column in numbers else _natural(self.text(slide, column))
@@ -82,6 +86,10 @@ class SlideRows(QAbstractTableModel):
         verdict = slide.verdict_text.replace(", ", "\n")
         if column == SHARE:
             return _percent(record.share_above_half)
+        if column == AREA:
+            return "" if record.lesion_mm2 is None else area_text(record.lesion_mm2)
+        if column == FOCI:
+            return "" if record.foci is None else str(record.foci)
         return str({RANK: slide.rank, DOSE: record.cell("dose"), VERDICT: verdict}[column] or "")
 
     def rowCount(self, parent: QModelIndex = _ROOT) -> int:  # noqa: N802

@@ -6,7 +6,9 @@ from qtpy.QtCore import QModelIndex, QSize, Qt, Signal
 from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
 
 from napari_slide2pixel.plugin.tabs.study.rows import (
+    AREA,
     COLUMNS,
+    FOCI,
     SCORE,
     SHARE,
     SLIDE,
@@ -71,6 +73,9 @@ class StudyTable(QTableView):
         self.setColumnHidden(
             STUDY, len({each.record.cell("study") for each in self.slides.all}) < 2
         )
+        has_areas = any(each.record.foci is not None for each in self.slides.all)
+        for column, is_shown in ((SHARE, not has_areas), (AREA, has_areas), (FOCI, has_areas)):
+            self.setColumnHidden(column, not is_shown)
         for row, slide in enumerate(self.slides.rows[:_MOST_SPANS]):
             if not slide.rank:
                 self.setSpan(row, SCORE, 1, VERDICT - SCORE)
@@ -115,6 +120,6 @@ class StudyTable(QTableView):
         before, descending = self.slides.order
         self.slides.order = (
             column,
-            not descending if column == before else column in (SCORE, SHARE),
+            not descending if column == before else column in (SCORE, SHARE, AREA, FOCI),
         )
         self.arrange()

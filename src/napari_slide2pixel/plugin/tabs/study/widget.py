@@ -17,6 +17,7 @@ from napari_slide2pixel.plugin.qt.controls import Text, button, form, stack
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder, unused
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.tabs.shared.dismissing import dismissal_label
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.plugin.tabs.study.dose_panel import DosePanel
 from napari_slide2pixel.plugin.tabs.study.run import StudyRun
@@ -64,7 +65,7 @@ class StudyWidget(Tab):
         self.table, self.doses = StudyTable(), DosePanel()
         self.verdict = VerdictPanel(self.reader_edit)
         self.dismiss_button = button(
-            "Dismiss tile", "The selected tile is an artefact. This goes on record.", self._dismiss
+            "Dismiss", "What is selected is an artefact. This goes on record.", self._dismiss
         )
         self.report_button = button("Report", "Write report.html, and open it.", self._report)
         self.export_button = button(
@@ -101,8 +102,8 @@ class StudyWidget(Tab):
             session.current_changed,
             session.result_changed,
             session.selection_changed,
-            session.dismissals_changed,
         )
+        listen(self._follow_dismissal, session.dismissals_changed)
         self._bind_keys()
         self._reload()
 
@@ -211,15 +212,13 @@ class StudyWidget(Tab):
             QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
 
     def _dismiss(self) -> None:
-        view, result, record = self.slides.view, self.slides.result, self.slides.record
         self._take_reader()
-        if self.study and view and result and record and (tile := view.state.selected):
-            review, gone = self.study.review, tile not in result.dismissed
-            with self._faults_shown():
-                review.dismiss(record.name, tile, self.verdict.reader, dismissed=gone)
-                result.set_dismissed(tile, gone)
+        with self._faults_shown():
+            self.session.toggle_dismissal()
+
+    def _follow_dismissal(self) -> None:
+        if self.slides.result:
             self.table.hold_place()
-            view.state.select(tile)
             self._reload()
 
     def _report(self) -> None:
@@ -295,10 +294,9 @@ class StudyWidget(Tab):
             self.verdict.show_slide(slide, has_seen=has_seen, awaits_grade=awaits_grade)
         else:
             self.verdict.show_slide(None)
-        tile = view.state.selected if view and result else None
-        self.dismiss_button.setEnabled(bool(tile and self.verdict.reader))
-        is_gone = bool(result and tile in result.dismissed)
-        self.dismiss_button.setText("Restore tile" if is_gone else "Dismiss tile")
+        state = view.state if view and result else None
+        self.dismiss_button.setEnabled(bool(state and state.dismissable and self.verdict.reader))
+        self.dismiss_button.setText(dismissal_label(state))
         may_see_all = self._may_see_study()
         self.report_button.setEnabled(may_see_all)
         self.export_button.setEnabled(may_see_all and any(s.verdict for s in self.table.slides.all))

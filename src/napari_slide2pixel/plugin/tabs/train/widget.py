@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
-from magicgui.widgets import LineEdit
+from magicgui.widgets import ComboBox, LineEdit
 from napari import Viewer
 from qtpy.QtCore import Qt
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
@@ -28,6 +28,10 @@ from napari_slide2pixel.reports.training import draw_training, report_training, 
 from napari_slide2pixel.results.calls import CUT_OFF
 from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics
 
+_HEADS = [
+    ("Outlines the lesion (recommended)", "cells"),
+    ("Scores whole tiles, as in the paper", "mlp"),
+]
 _FOLD_HEADINGS = [
     ("Tested on", "The fold's test studies, which it did not learn from."),
     ("AUC", "1 ranks all slides rightly; 0.5 is chance."),
@@ -55,13 +59,18 @@ class TrainWidget(Tab):
         self.positive_edit = LineEdit(
             label="Its label", tooltip="Only if the manifest marks it by other than 1, yes or true."
         )
+        self.head_box = ComboBox(
+            label="Model",
+            choices=_HEADS,
+            tooltip="The paper's draws no outline, and skips tiles at the tissue's edge or by pen.",
+        )
         self.out_edit = folder_field("Save as", "A new folder for the model.")
         self.train_button = button("Train", "This takes some minutes a slide.", self.train)
         self.job, self.notice = JobBar(can_pause=True), Text()
         self.use_button = button("Use this model", "Choose it under Score and Study.", self._use)
         self.summary, self.faults, self._report = Text(), Text(), QWidget()
         self.folds, self.plot = Table(_FOLD_HEADINGS, 155), Plot(400, rows=2)
-        self._form = form(self.lesion_edit, self.positive_edit, self.out_edit)
+        self._form = form(self.lesion_edit, self.positive_edit, self.head_box, self.out_edit)
         stack(self._report, self.use_button, self.summary, self.faults, self.folds, self.plot)
         self.fill(
             (self.manifest_button, self.folder_button),
@@ -104,6 +113,7 @@ class TrainWidget(Tab):
             return
         ticked = self._ticked_manifest(source) if self._listed else None
         lesion, positive = self.lesion_edit.value, self.positive_edit.value.strip()
+        head = self.head_box.value
 
         def work(progress: Progress) -> None:
             progress("Loading the network", 0, 0)
@@ -117,6 +127,7 @@ class TrainWidget(Tab):
                 manifest,
                 out,
                 lesion=lesion,
+                head=head,
                 positive=positive if positive and ticked is None else None,
                 progress=progress,
                 notify=notices.append,
@@ -153,8 +164,8 @@ class TrainWidget(Tab):
             ]
         )
         self._report.show()
-        with self.plot.redrawn() as (losses, roc):
-            draw_training(losses, roc, model, metrics)
+        with self.plot.redrawn() as (upper, roc):
+            draw_training(upper, roc, model, metrics)
 
     def _use(self) -> None:
         self.session.choose_model(self._trained)
