@@ -16,7 +16,7 @@ from napari_slide2pixel.cli.terminal import end_with_faults, print_table, progre
 
 
 def evaluate(
-    manifest: Annotated[Path, typer.Argument(help="A table with columns slide and annotations.")],
+    manifest: Annotated[Path, typer.Argument(help="A table: slide, annotations, label.")],
     model: ModelSource,
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for tables and report.")],
     lesion_class: Annotated[
@@ -40,9 +40,10 @@ def evaluate(
     cache: Cache = None,
     overwrite: Overwrite = False,
 ) -> None:
-    """Measure how accurate, stable and faithful the explanations are."""
+    """Measure how accurate the outlines are, and how stable and faithful the maps."""
     from napari_slide2pixel.models.model import load_model
-    from napari_slide2pixel.reports.evaluation import headlines, mean_text, report_evaluation
+    from napari_slide2pixel.reports.evaluation import headlines, report_evaluation
+    from napari_slide2pixel.reports.evaluation_words import mean_text, whole_slide_words
     from napari_slide2pixel.runs.evaluate import evaluate
 
     loaded = load_model(model, class_name=model_class)
@@ -62,6 +63,8 @@ def evaluate(
             overwrite=overwrite,
             progress=progress,
         )
+    if words := whole_slide_words(summary, loaded.card.lesion):
+        say("\n".join([*words, "", "The paper's figures, on the tiles that tissue fills:"]))
     print_table(["t = 0.9", "count", *summary.maps], headlines(summary, intervals=False))
     fate = "INCLUDED" if include_trained else "left out"
     say(f"\nTile ROC AUC: {mean_text(summary.tile_auc)}")

@@ -12,12 +12,12 @@ from scipy.special import expit
 from scipy.stats import pearsonr
 
 from napari_slide2pixel.evaluating.overlap import iou_chance, overlap_iou
+from napari_slide2pixel.evaluating.tile_logits import logit_with_pixels
 from napari_slide2pixel.explaining.explain import explain_tile
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD, STEADY, Explanation
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.models.head import tile_logits
 from napari_slide2pixel.models.model import Model
-from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.plan import SlidePlan
 
 BLURRED_SHARES = (0.1, 0.2, 0.4)
 _BLUR_RADIUS = 1 / 64  # of the tile's side: about a nucleus
@@ -25,26 +25,25 @@ _BLUR_RADIUS = 1 / 64  # of the tile's side: about a nucleus
 Row = dict[str, object]
 
 
-def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
+def blur_rows(plan: SlidePlan, model: Model, explanation: Explanation, seed: int) -> list[Row]:
     """Return rows on how far the score falls when each map's top pixels are blurred.
 
     Chance is the same mask moved at random. A faithful map lowers the score more than that.
     """
     tile, side = explanation.tile, len(explanation.ranks())
-    pixels = model.encoder.read(slide, tile)
+    pixels = model.encoder.read(plan.slide, tile)
     blurred = np.asarray(
         Image.fromarray(pixels).filter(ImageFilter.GaussianBlur(side * _BLUR_RADIUS))
     )
-    rng, engine = np.random.default_rng([seed, *tile]), model.encoder.exact
+    rng, logit_with = np.random.default_rng([seed, *tile]), logit_with_pixels(plan, model, tile)
 
     def logit(mask: Mask) -> float:
-        changed = np.where(mask[..., None], blurred, pixels)
-        return float(tile_logits(model.head, engine.features([changed]))[0])
+        return logit_with(np.where(mask[..., None], blurred, pixels))
 
     cases = [(kind, share) for kind in explanation.maps for share in BLURRED_SHARES]
     masks = [explanation.mask(round(1 - share, 2), kind) for kind, share in cases]
     moved = [np.roll(mask, rng.integers(side, size=2), (0, 1)) for mask in masks]
-    with ThreadPoolExecutor(engine.workers) as pool:
+    with ThreadPoolExecutor(model.encoder.exact.workers) as pool:
         whole, *logits = pool.map(logit, [np.zeros((side, side), bool), *masks, *moved])
     return [
         {
@@ -61,21 +60,23 @@ def blur_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -
     ]
 
 
-def randomised_rows(slide: Slide, model: Model, explanation: Explanation, seed: int) -> list[Row]:
+def randomised_rows(
+    plan: SlidePlan, model: Model, explanation: Explanation, seed: int
+) -> list[Row]:
     """Return rows on how alike each map is under the trained head and a random one.
 
     A map that stays the same shows what stands out in the picture, not what was learned.
     """
     if not list(model.head.parameters()):
         return []
-    tile = explanation.tile
+    slide, tile, examined = plan.slide, explanation.tile, _examined(explanation)
     own_seed = seed + int(slide.content_hash[:8], 16)  # no one head's luck sets the figure
     other = explain_tile(
         slide, _randomised(model, own_seed), tile.x, tile.y, steady=STEADY in explanation.maps
     )
     rows: list[Row] = []
     for kind in explanation.maps:
-        ranks = [each.ranks(kind).ravel() for each in (explanation, other)]
+        ranks = [each.ranks(kind)[examined] for each in (explanation, other)]
         masks = (each.mask(DEFAULT_THRESHOLD, kind) for each in (explanation, other))
         figures = {
             "correlation": pearsonr(*ranks).statistic if all(map(np.any, ranks)) else np.nan,
@@ -84,6 +85,15 @@ def randomised_rows(slide: Slide, model: Model, explanation: Explanation, seed: 
         }
         rows.append({**tile._asdict(), "score": explanation.score, "map": kind, **figures})
     return rows
+
+
+def _examined(explanation: Explanation) -> Mask:
+    """Return the pixels that a model looks at. Under any cell head, the others rank lowest."""
+    side = len(explanation.ranks())
+    if explanation.cells is None:
+        return np.ones((side, side), bool)
+    cell = np.arange(side) * len(explanation.cells) // side
+    return np.isfinite(explanation.cells[np.ix_(cell, cell)])
 
 
 @lru_cache(maxsize=1)

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,24 @@ from napari_slide2pixel.annotations.truth import Truth
 from napari_slide2pixel.evaluating import stability
 from napari_slide2pixel.evaluating.agreement import COLUMNS, agreement_row
 from napari_slide2pixel.evaluating.checks import Row, blur_rows, randomised_rows
-from napari_slide2pixel.evaluating.illustrations import PairIllustration, TileIllustration
+from napari_slide2pixel.evaluating.illustrations import (
+    PairIllustration,
+    SlideIllustration,
+    TileIllustration,
+)
 from napari_slide2pixel.evaluating.overlap import iou_chance
+from napari_slide2pixel.evaluating.slide_figures import measure_slide
+from napari_slide2pixel.evaluating.tile_logits import logits_of
+from napari_slide2pixel.evaluating.whole_slide import regions_of
 from napari_slide2pixel.explaining.explain import explain_tiles
 from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRESHOLD, Explanation
 from napari_slide2pixel.geometry import Mask, Tile
-from napari_slide2pixel.models.head import tile_logits
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.calls import is_suspected
-from napari_slide2pixel.scoring.features import TileFeatures, Watcher
+from napari_slide2pixel.scoring.score import score_slide
 from napari_slide2pixel.slides.slide import Slide
-from napari_slide2pixel.tissue.plan import plan_slide
+from napari_slide2pixel.tissue.plan import SlidePlan, plan_slide
 
 THRESHOLDS = (0.5, 0.6, 0.7, 0.8, 0.9, 0.95)
 CHECKED_TILES = 3
@@ -40,6 +46,8 @@ class Reference:
     classes: Sequence[str]
     annotations: Annotations
     annotated_classes: Sequence[str]
+    label: int | None
+    """1 with the lesion and 0 without, where the manifest says."""
 
     @property
     def is_predicted(self) -> bool:
@@ -48,11 +56,12 @@ class Reference:
 
 @dataclass
 class Measurements:
-    """One slide's table rows, with the tile and the pair that the report may picture."""
+    """One slide's table rows, with what the report may picture."""
 
     rows: dict[str, list[Row]] = field(default_factory=lambda: defaultdict(list))
     tile: TileIllustration | None = None
     pair: PairIllustration | None = None
+    slide: SlideIllustration | None = None
 
     def tables(self) -> dict[str, pd.DataFrame]:
         return {name: pd.DataFrame(rows) for name, rows in self.rows.items() if rows}
@@ -76,12 +85,28 @@ class Experiments:
 
     def run(self, sample: int | None, *, steady: bool) -> Measurements:
         """Measure the slide: all tiles, or `sample` annotated ones and as many others."""
-        slide = self._slide
-        plan = plan_slide(slide, self._model.card.tiling, progress=self._progress)
-        size, grid = plan.size, self._sampled(plan.grid, sample) if sample else plan.grid
-        others = [plan.grid_from(x, y) for x, y, _ in stability.shifted(Tile(0, 0, size))]
+        plan = plan_slide(self._slide, self._model.card.tiling, progress=self._progress)
+        self._measure_maps(plan, sample, steady)
+        if self._model.card.pooling:
+            self._measure_outlines()
+        return self._measurements
+
+    def _measure_outlines(self) -> None:
+        reference = self._reference
+        scores = score_slide(self._slide, self._model, progress=self._progress)
+        lesion = Annotations(regions_of(reference.annotations, reference.annotated_classes))
+        row, self._measurements.slide = measure_slide(self._slide, scores, lesion, reference.label)
+        self._measurements.rows["slides"].append(row)
+
+    def _measure_maps(self, plan: SlidePlan, sample: int | None, steady: bool) -> None:
+        # The paper's metrics and their chance levels are for tiles that tissue fills.
+        full = replace(plan, tiling=replace(plan.tiling, cells=None))
+        slide, size = self._slide, plan.size
+        grid = self._sampled(full.grid, sample) if sample else full.grid
+        others = [full.grid_from(x, y) for x, y, _ in stability.shifted(Tile(0, 0, size))]
         # The last grid's tiles are never the first of a pair; in a sample, nor are the others'.
-        logits = self._logits(grid if sample else grid + others[0] + others[1])
+        scored = [grid] if sample else [grid, *others[:2]]
+        logits = logits_of(plan, self._model, scored, self._progress)
         scores = {tile: float(expit(logit)) for tile, logit in logits.items()}
         pairs = stability.pairs_of([dict.fromkeys(each) for each in (grid, *others)], size, scores)
 
@@ -106,14 +131,13 @@ class Experiments:
             if tile in checked:
                 for name, check in (("blurring", blur_rows), ("randomising", randomised_rows)):
                     self._measurements.rows[name] += check(
-                        slide, self._model, explanation, self._seed
+                        plan, self._model, explanation, self._seed
                     )
             if tile in paired:
                 seen = {other: kept for other, kept in seen.items() if other.y > tile.y - size}
                 seen[tile] = _packed(explanation)
                 for pair in partners[tile]:
                     self._compare_pair(pair, seen, keep=pair == pictured_pair)
-        return self._measurements
 
     def _sampled(self, grid: list[Tile], count: int) -> list[Tile]:
         rng, kept = np.random.default_rng(self._seed), defaultdict(list)
@@ -123,10 +147,6 @@ class Experiments:
         for tile in (grid[row] for row in rng.permutation(len(grid))):
             kept[lesion.covers(tile.box)].append(tile)
         return sorted(kept[True][:count] + kept[False][:count], key=_reading_order)
-
-    def _logits(self, tiles: list[Tile]) -> dict[Tile, float]:
-        features = TileFeatures(self._slide, tiles, self._model.encoder, Watcher(self._progress))
-        return dict(zip(tiles, tile_logits(self._model.head, features.of()).tolist(), strict=True))
 
     def _truth(self, tile: Tile) -> Mask | None:
         truth, classes = self._reference.truth, self._reference.classes

@@ -10,7 +10,12 @@ from pydantic import BaseModel
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating.experiments import Measurements
-from napari_slide2pixel.evaluating.illustrations import PAIR_FILE, TILE_FILE, save_illustration
+from napari_slide2pixel.evaluating.illustrations import (
+    PAIR_FILE,
+    SLIDE_FILE,
+    TILE_FILE,
+    save_illustration,
+)
 from napari_slide2pixel.evaluating.summary import TABLES
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import (
@@ -51,7 +56,11 @@ def save_measurements(
                 draft / f"{kind}.csv",
                 table.assign(slide=name, study=study)[["slide", "study", *table]],
             )
-        for file, illustration in ((TILE_FILE, measurements.tile), (PAIR_FILE, measurements.pair)):
+        for file, illustration in (
+            (TILE_FILE, measurements.tile),
+            (PAIR_FILE, measurements.pair),
+            (SLIDE_FILE, measurements.slide),
+        ):
             if illustration:
                 save_illustration(draft / file, illustration)
         files = {path.name: file_digest(path) for path in draft.iterdir()}
@@ -62,7 +71,14 @@ def read_tables(folder: Path) -> dict[str, pd.DataFrame]:
     return {path.stem: pd.read_csv(path) for path in folder.glob("*.csv")}
 
 
+def read_slide_rows(folder: Path) -> pd.DataFrame:
+    """Return a cell model's rows for whole slides, of one slide's folder or of the evaluation."""
+    return pd.read_csv(folder / "slides.csv")
+
+
 def has_truth(folder: Path) -> bool:
+    if not (folder / "tiles.csv").exists():
+        return bool(read_slide_rows(folder)["annotated_mm2"].count())
     return bool(pd.read_csv(folder / "tiles.csv", nrows=1)["lesion_area"].count())
 
 

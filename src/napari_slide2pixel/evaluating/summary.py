@@ -12,21 +12,28 @@ from scipy.stats import rankdata
 from sklearn.metrics import roc_auc_score
 
 from napari_slide2pixel.evaluating.agreement import METRICS
-from napari_slide2pixel.statistics.counts import auc_from_histograms, interval, ratio, resampled
+from napari_slide2pixel.evaluating.whole_slide import SlideAgreement
+from napari_slide2pixel.statistics.counts import (
+    Floats,
+    auc_from_histograms,
+    interval,
+    ratio,
+    resampled,
+)
 
 SUMMARY_FILE = "summary.json"
-TABLES = ("tiles", "agreement", "pairs", "blurring", "randomising")
+TABLES = ("slides", "tiles", "agreement", "pairs", "blurring", "randomising")
 _AUC_BINS = 500
 
 
 class Mean(BaseModel, frozen=True):
-    """A figure with its 95% bootstrap interval over slides. What is undefined is None.
+    """A figure with its 95% interval over slides. What is undefined is None.
 
     Attributes:
         mean: The figure.
         low: The lower end of the interval.
         high: The upper end of the interval.
-        count: The number of tiles, or pairs of tiles, for which the figure is defined.
+        count: The number of tiles, pairs of tiles or slides for which the figure is defined.
         slides: The number of slides that these come from.
     """
 
@@ -53,6 +60,37 @@ class Estimate(Mean, frozen=True):
     at: float | None = None
 
 
+class WholeSlides(BaseModel, frozen=True):
+    """How a cell model's outlines and calls agree with the annotations and labels of all slides.
+
+    Areas are added up before they are divided, so that a false outline on a healthy slide counts.
+
+    Attributes:
+        compared: The number of slides with an annotated lesion or a label of 0. Only these count
+            in the figures on outlines.
+        total: Their areas and foci, added up.
+        dice: Twice the shared area over the sum of the annotated and the outlined area.
+        found_share: The outlined share of the annotated area.
+        area_ratio: The outlined area over the annotated area.
+        area_correlation: Pearson's correlation of the slides' outlined and annotated areas. None
+            with fewer than three slides, or where either area is the same on all.
+        auc: The ROC AUC of the scores of the slides that have a label or an annotated lesion.
+        sensitivity: The suspected share of the slides with the lesion, with its exact binomial
+            interval. The other intervals are from resampling the slides.
+        specificity: The share of the healthy slides on which it is not found, likewise.
+    """
+
+    compared: int
+    total: SlideAgreement
+    dice: Mean
+    found_share: Mean
+    area_ratio: Mean
+    area_correlation: float | None
+    auc: Mean
+    sensitivity: Mean
+    specificity: Mean
+
+
 class Summary(BaseModel, frozen=True):
     """What an evaluation measured. `evaluate` returns it and saves it as `summary.json`.
 
@@ -71,8 +109,10 @@ class Summary(BaseModel, frozen=True):
         trained_on: The slides that a model was trained on, or whose study it was trained on.
         trained_on_included: Whether those were evaluated too.
         without_truth: The slides with no outline of the class and no label of 0. Nothing is known
-            of their tiles, so they are left out of agreement and the tile AUC.
+            of their tiles, so they are left out of agreement, the tile AUC and the figures on
+            outlines.
         faults: The reason for each slide that could not be evaluated, under its name.
+        whole_slides: The figures on outlines and calls. None for a model that scores whole tiles.
         tile_auc: The ROC AUC of the tiles' scores.
         views: The estimates, grouped under `agreement`, `stability`, `blurring`, `randomising`, and
             breakdowns such as `agreement_by_score` and `stability_by_overlap`.
@@ -92,6 +132,7 @@ class Summary(BaseModel, frozen=True):
     trained_on_included: bool
     without_truth: list[str]
     faults: dict[str, str]
+    whole_slides: WholeSlides | None = None
     tile_auc: Mean
     views: dict[str, list[Estimate]]
 
@@ -153,12 +194,13 @@ def summarise(
     sums: dict[str, list[pd.DataFrame]] = defaultdict(list)
     tiles = []
     for tables in slides:
-        tiles.append(tables["tiles"][["logit", "lesion_area"]].dropna().to_numpy(float))
+        if "tiles" in tables:  # a needle core may fill no tile
+            tiles.append(tables["tiles"][["logit", "lesion_area"]].dropna().to_numpy(float))
         for name, view in _VIEWS.items():
             if view.table in tables and (predicted or not view.undefined_as_zero):
                 sums[name].append(_sums(tables[view.table], view))
     views = {name: _estimates(pd.concat(own), seed) for name, own in sums.items()}
-    return _tile_auc([own for own in tiles if len(own)], seed), views
+    return auc_of([own for own in tiles if len(own)], seed), views
 
 
 def _sums(table: pd.DataFrame, view: _View) -> pd.DataFrame:
@@ -174,20 +216,24 @@ def _estimates(sums: pd.DataFrame, seed: int) -> list[Estimate]:
     estimates = []
     names = list(map(str, sums.index.names))
     for key, own in sums.groupby(names):
-        draws = resampled(len(own), seed)
-        low, high = interval(
-            ratio(draws @ own["sum"].to_numpy(), draws @ own["count"].to_numpy()), len(own)
-        )
-        count = int(own["count"].sum())
-        figures = {"mean": own["sum"].sum() / count, "low": low, "high": high, "count": count}
-        estimates.append(
-            Estimate.model_validate(dict(zip(names, key, strict=True), slides=len(own), **figures))
-        )
+        mean = pooled_ratio(own["sum"].to_numpy(), own["count"].to_numpy(), seed)
+        figures = mean.model_dump() | {"count": int(own["count"].sum())}
+        estimates.append(Estimate.model_validate(dict(zip(names, key, strict=True), **figures)))
     return estimates
 
 
-def _tile_auc(slides: list[np.ndarray], seed: int) -> Mean:
-    """Return the tiles' ROC AUC, where a tile is positive if it holds any pixel of the lesion."""
+def pooled_ratio(above: Floats, below: Floats, seed: int) -> Mean:
+    """Return the ratio of two sums, from a value of each for each slide."""
+    slides = len(below)
+    if not below.sum():
+        return Mean(mean=None, low=None, high=None, count=slides, slides=slides)
+    draws = resampled(slides, seed)
+    low, high = interval(ratio(draws @ above, draws @ below), slides)
+    return Mean(mean=above.sum() / below.sum(), low=low, high=high, count=slides, slides=slides)
+
+
+def auc_of(slides: list[np.ndarray], seed: int) -> Mean:
+    """Return the ROC AUC from each slide's rows of (logit, lesion). Any lesion is positive."""
     logits, areas = np.vstack([np.empty((0, 2)), *slides]).T
     positive, ranks = areas > 0, rankdata(logits)
     if positive.all() or not positive.any():

@@ -54,7 +54,7 @@ class SlideAgreement:
 
     def sentences(self) -> list[str]:
         """Return the figures in plain words."""
-        annotated, outlined = _mm2(self.annotated_mm2), _mm2(self.outlined_mm2)
+        annotated, outlined = area_text(self.annotated_mm2), area_text(self.outlined_mm2)
         if not self.annotated_foci and not self.outlined_foci:
             return ["Nothing is annotated, and nothing is outlined."]
         if not self.annotated_foci:
@@ -143,7 +143,8 @@ def _foci(count: int) -> str:
     return "1 focus is" if count == 1 else f"{count} foci are"
 
 
-def _mm2(area: float) -> str:
+def area_text(area: float) -> str:
+    """Return an area in mm² to three significant digits."""
     digits = np.format_float_positional(area, 3, unique=False, fractional=False, trim="-")
     return f"{digits} mm²"
 

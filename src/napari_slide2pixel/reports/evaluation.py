@@ -5,7 +5,7 @@ from pathlib import Path
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.annotations.truth import class_note
-from napari_slide2pixel.evaluating.folder import slide_folder
+from napari_slide2pixel.evaluating.folder import read_slide_rows, slide_folder
 from napari_slide2pixel.evaluating.illustrations import (
     PAIR_FILE,
     TILE_FILE,
@@ -18,13 +18,19 @@ from napari_slide2pixel.evaluating.summary import Mean, Summary
 from napari_slide2pixel.explaining.explanation import DEFAULT_THRESHOLD
 from napari_slide2pixel.files.storage import REPORT_FILE
 from napari_slide2pixel.models.card import ModelCard
+from napari_slide2pixel.reports.evaluation_outlines import (
+    areas_figure,
+    outlines_figure,
+    slide_cells,
+)
 from napari_slide2pixel.reports.evaluation_pictures import (
     maps_figure,
     pairs_figure,
     thresholds_figure,
 )
 from napari_slide2pixel.reports.evaluation_plots import Panel, panels_figure
-from napari_slide2pixel.reports.page import embedded, figure_text, write_page
+from napari_slide2pixel.reports.evaluation_words import bare_text, mean_text, whole_slide_words
+from napari_slide2pixel.reports.page import embedded, write_page
 
 # A name, then the view, the metric, and where on the view's axis.
 _HEADLINES = [
@@ -55,20 +61,10 @@ def headlines(summary: Summary, *, intervals: bool) -> list[list[str]]:
         own, chances = means(view, metric, at), means(view, f"{metric}_chance", at)
         if first := own[0]:
             count = f"{first.count} on {first.slides} slides" if intervals else str(first.count)
-            rows.append([name, count, *map(mean_text if intervals else _bare, own)])
+            rows.append([name, count, *map(mean_text if intervals else bare_text, own)])
             if any(chances):
-                rows.append(["  by chance", "", *map(_bare, chances)])
+                rows.append(["  by chance", "", *map(bare_text, chances)])
     return rows
-
-
-def mean_text(mean: Mean | None) -> str:
-    if mean is None or mean.low is None:
-        return _bare(mean)
-    return f"{mean.mean:.2f} ({mean.low:.2f} to {mean.high:.2f})"
-
-
-def _bare(mean: Mean | None) -> str:
-    return figure_text(mean.mean if mean else None)
 
 
 def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
@@ -86,14 +82,22 @@ def report_evaluation(out: Path, summary: Summary, card: ModelCard) -> Path:
         "thresholds": thresholds_figure(dict(list(tiles.items())[:2])),
         "pairs": pairs_figure(pairs),
     }
+    plots, slides = _plots(summary), []
+    if summary.whole_slides:
+        table = read_slide_rows(out).assign(slide=summary.slides)
+        pictures["outlines"], plots["areas"] = outlines_figure(out, table), areas_figure(table)
+        slides = slide_cells(table)
     figures = {name: each and embedded(each, "jpeg") for name, each in pictures.items()}
-    figures |= {name: each and embedded(each) for name, each in _plots(summary).items()}
+    figures |= {name: each and embedded(each) for name, each in plots.items()}
     return write_page(
         out / REPORT_FILE,
         "evaluation.html",
         card=card,
         summary=summary,
         class_note=class_note(card.lesion, summary.lesion_class),
+        words=whole_slide_words(summary, card.lesion),
+        slides=slides,
+        mean_text=mean_text,
         kinds=summary.maps,
         headlines=headlines(summary, intervals=True),
         tile_auc=mean_text(summary.tile_auc),

@@ -23,9 +23,9 @@ def maps_figure(
 ) -> Figure | None:
     if not illustrations:
         return None
-    figure, grid = _grid(len(illustrations), 1 + len(kinds))
+    figure, grid = picture_grid(len(illustrations), 1 + len(kinds))
     for (name, illustration), (first, *others) in zip(illustrations.items(), grid, strict=True):
-        _show(first, illustration.pixels, f"{name[-16:]}: score {illustration.score:.2f}")
+        show_picture(first, illustration.pixels, f"{name[-16:]}: score {illustration.score:.2f}")
         draw_outline(first, illustration.annotated, ANNOTATION_COLOUR)
         if predicted:
             draw_outline(first, illustration.truth, "white")
@@ -37,7 +37,7 @@ def maps_figure(
 def thresholds_figure(illustrations: Mapping[str, TileIllustration]) -> Figure | None:
     if not illustrations:
         return None
-    figure, grid = _grid(len(illustrations), len(_THRESHOLDS))
+    figure, grid = picture_grid(len(illustrations), len(_THRESHOLDS))
     for illustration, row in zip(illustrations.values(), grid, strict=True):
         for axes, threshold in zip(row, _THRESHOLDS, strict=True):
             _show_mask(axes, illustration, illustration.ranks[0], threshold, f"t = {threshold}")
@@ -47,7 +47,7 @@ def thresholds_figure(illustrations: Mapping[str, TileIllustration]) -> Figure |
 def pairs_figure(illustrations: Mapping[str, PairIllustration]) -> Figure | None:
     if not illustrations:
         return None
-    figure, grid = _grid(ceil_div(len(illustrations), 4), 4)
+    figure, grid = picture_grid(ceil_div(len(illustrations), 4), 4)
     ordered = sorted(illustrations.items(), key=lambda item: -np.nan_to_num(item[1].iou))
     for axes, (name, pair) in zip(grid.flat, ordered, strict=False):
         side, corners = pair.masks.shape[1], ((0, 0), tuple(pair.shift))
@@ -63,7 +63,7 @@ def pairs_figure(illustrations: Mapping[str, PairIllustration]) -> Figure | None
     return figure
 
 
-def _grid(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
+def picture_grid(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
     figure = Figure(figsize=(12, 12.8 / columns * rows), layout="constrained")
     grid = figure.subplots(rows, columns, squeeze=False)
     for axes in grid.flat:
@@ -71,7 +71,7 @@ def _grid(rows: int, columns: int) -> tuple[Figure, np.ndarray]:
     return figure, grid
 
 
-def _show(axes: Axes, pixels: np.ndarray, title: str) -> None:
+def show_picture(axes: Axes, pixels: np.ndarray, title: str) -> None:
     axes.imshow(pixels)
     axes.set_title(title, fontsize=9, parse_math=False)
 
@@ -81,6 +81,6 @@ def _show_mask(
 ) -> None:
     mask = ranks >= threshold
     inside = min(precision(mask, illustration.truth, threshold), 1)
-    _show(axes, illustration.pixels, f"{name}: precision {inside:.2f}")
+    show_picture(axes, illustration.pixels, f"{name}: precision {inside:.2f}")
     draw_outline(axes, illustration.truth, ANNOTATION_COLOUR)
     draw_outline(axes, mask, MASK_COLOUR)

@@ -1,7 +1,7 @@
 """Running the experiments on a manifest's slides."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
@@ -13,16 +13,16 @@ from napari_slide2pixel.annotations.truth import class_for, class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating import folder
 from napari_slide2pixel.evaluating.experiments import Experiments, Measurements, Reference
+from napari_slide2pixel.evaluating.settings import require_own, settings_digests, withdraw_summary
+from napari_slide2pixel.evaluating.slide_figures import sum_up
 from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summarise
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY
 from napari_slide2pixel.files.drafts import clear_drafts
 from napari_slide2pixel.files.storage import (
-    REPORT_FILE,
     StrPath,
     digest,
     file_digest,
     locked,
-    write_bytes,
     write_record,
 )
 from napari_slide2pixel.files.text import comparable
@@ -44,8 +44,7 @@ from napari_slide2pixel.segmenting.unet import shared_segmenter
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import RULE
 
-_SETTINGS_FILE = "settings.sha256"
-_EXPERIMENTS = 2  # raise it when they give other rows
+_EXPERIMENTS = 3  # raise it when they give other rows
 
 
 def evaluate(
@@ -64,16 +63,19 @@ def evaluate(
     overwrite: bool = False,
     progress: Progress = no_progress,
 ) -> Summary:
-    """Measure a model's maps on a manifest's slides: agreement, stability and two checks.
+    """Measure a model on a manifest's slides: its outlines, and its maps' agreement and stability.
 
+    Only a cell model has outlines. They are compared with the annotations over the whole slide,
+    whatever `truth` and `sample` are. The maps are measured on the tiles that tissue fills.
     After an interruption, the same call resumes.
 
     Args:
         manifest: The table of slides. Agreement needs its `annotations` column, or `truth`.
-        model: The model whose maps are measured.
+        model: The model to measure.
         out: The folder for the tables and `summary.json`.
         lesion_class: The annotated class that marks the lesion, where none is named like it.
-        truth: A segmenter's folder. Its prediction takes the place of the annotations.
+        truth: A segmenter's folder. Its prediction takes the place of the annotations for the
+            maps.
         sample: Takes only this many annotated tiles, and as many others, from each slide. With
             `truth`, it takes this many of any kind.
         seed: Fixes the sample, the checks and the bootstrap intervals.
@@ -101,7 +103,7 @@ def evaluate(
     cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
     names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
     trained_on = [names[entry.path] for entry in entries if comparable(entry.study) in studies]
-    healthy = healthy_slides(entries, model.card.lesions[0].positive_label)
+    labels = _labels(entries, model.card.lesions[0].positive_label)
     if not include_trained:
         entries = [entry for entry in entries if comparable(entry.study) not in studies]
     if not entries:
@@ -109,9 +111,8 @@ def evaluate(
     classes = segmenter.classes[1:] if segmenter else _readable_classes(entries)
     chosen = _chosen_class(lesion_class, model.card.lesion, classes)
     unet = segmenter.unet_sha256 if segmenter else None
-    settings = digest(
-        model.card.model_dump(mode="json"), unet, chosen, sample, seed, steady, include_trained
-    )
+    digests = settings_digests(model.card, (unet, chosen, sample, seed, steady, include_trained))
+    settings = digests[0]
     task = _Task(
         partial(shared_model, model.folder, model.card) if scheduler else lambda: model,
         (Path(truth).absolute(), unet) if truth and unet else None,
@@ -121,11 +122,11 @@ def evaluate(
         steady,
         mpp,
         frozenset(slide.content_hash for card in cards for slide in card.slides),
-        frozenset(healthy),
+        labels,
         include_trained,
         settings,
     )
-    _claim(out, settings, overwrite)
+    require_own(out, digests, overwrite)
     with (
         locked(out / ".run.lock", f"Another run is writing into {out}."),
         Workers.at(scheduler, progress) as workers,
@@ -144,7 +145,7 @@ def evaluate(
             if outcome.was_trained_on:
                 trained_on.append(name)
             if outcome.measurements:
-                _withdraw_summary(out, settings)
+                withdraw_summary(out, settings)
                 folder.save_measurements(
                     folders[index], name, entries[index].study, outcome.measurements, outcome.source
                 )
@@ -161,6 +162,7 @@ def evaluate(
         finished = [folders[index] for index in sorted(done)]
         folder.join_tables(out, finished)
         auc, views = summarise(map(folder.read_tables, finished), seed, predicted=bool(segmenter))
+        whole = sum_up(folder.read_slide_rows(out), seed) if model.card.pooling else None
         summary = Summary(
             model=str(model.folder),
             truth=str(truth) if truth else None,
@@ -177,6 +179,7 @@ def evaluate(
                 names[entries[n].path] for n in sorted(done) if not folder.has_truth(folders[n])
             ],
             faults=dict(sorted(faults.items())),
+            whole_slides=whole,
             tile_auc=auc,
             views=views,
         )
@@ -205,7 +208,7 @@ class _Task:
     steady: bool
     mpp: float | None
     trained_on: frozenset[str]
-    healthy: frozenset[Path]
+    labels: Mapping[Path, int]
     include_trained: bool
     settings: str
 
@@ -218,7 +221,7 @@ class _Task:
         if entry.annotations:
             annotations, notes = read_with_notes(entry.annotations, slide)
             outlines = (file_digest(entry.annotations), slide.qupath_origin)
-        inputs = (slide.content_hash, slide.mpp, outlines, entry.path in self.healthy, entry.study)
+        inputs = (slide.content_hash, slide.mpp, outlines, self.labels.get(entry.path), entry.study)
         if (source := digest(self.settings, inputs, _EXPERIMENTS, RULE, RECIPE)) == saved:
             return _EvaluatedSlide(known, source, notes, None, slide.content_hash)
         reference = self._reference(entry, slide, annotations, progress)
@@ -230,13 +233,21 @@ class _Task:
         self, entry: SlideEntry, slide: Slide, annotations: Annotations, progress: Progress
     ) -> Reference:
         wanted = [self.lesion_class] if self.lesion_class else []
+        label = self.labels.get(entry.path)
         own = [name for name in annotations.classes if comparable(name) in map(comparable, wanted)]
         if self.segmenter:
             prediction = Segmentation(slide, shared_segmenter(*self.segmenter), progress)
-            return Reference(prediction, wanted, annotations, own)
+            return Reference(prediction, wanted, annotations, own, label)
         # With no outline of the lesion, only a label of 0 says that its tiles are free of it.
-        is_known = own or entry.path in self.healthy
-        return Reference(annotations if is_known else None, own, annotations, own)
+        is_known = own or label == 0
+        return Reference(annotations if is_known else None, own, annotations, own, label)
+
+
+def _labels(entries: Sequence[SlideEntry], positive: str | None) -> dict[Path, int]:
+    """Return 0 or 1 for the labelled slides. With none healthy, the labels may mean anything."""
+    if not (healthy := healthy_slides(entries, positive)):
+        return {}
+    return {each.path: int(each.path not in healthy) for each in entries if each.columns["label"]}
 
 
 def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:
@@ -265,23 +276,6 @@ def _chosen_class(wanted: str | None, lesion: str, classes: list[str]) -> str | 
             "lesion_class",
         )
     return found
-
-
-def _claim(out: Path, settings: str, overwrite: bool) -> None:
-    if not (out / _SETTINGS_FILE).is_file():
-        if out.is_file() or any(out.glob("[!.]*")):
-            raise Slide2PixelError(f"{out} holds other files. Choose a new folder.")
-    elif (out / _SETTINGS_FILE).read_bytes() != settings.encode() and not overwrite:
-        raise Slide2PixelError(
-            f"{out} holds an evaluation with another model or other settings. Choose a new folder.",
-            "overwrite",
-        )
-
-
-def _withdraw_summary(out: Path, settings: str) -> None:
-    for name in (SUMMARY_FILE, REPORT_FILE):
-        (out / name).unlink(missing_ok=True)
-    write_bytes(out / _SETTINGS_FILE, settings.encode())
 
 
 def _nothing_evaluated(trained_on: int, faults: dict[str, str]) -> Slide2PixelError:
