@@ -14,7 +14,7 @@ from napari_slide2pixel.cli.terminal import (
 
 
 def train_segmenter(
-    manifest: Annotated[Path, typer.Argument(help="A table with slide, annotations and study.")],
+    manifest: Annotated[Path, typer.Argument(help="A table: slide, annotations, label, study.")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the segmenter.")],
     hold_out: Annotated[
         list[str] | None, typer.Option(help="A study that only tests. Repeat for more.")
@@ -62,6 +62,10 @@ def train_segmenter(
             for name, figures in own.items()
         ],
     )
+    if tiles := card.test.healthy_tiles:
+        say(f"It marks something in {card.test.healthy_tiles_marked} of {tiles} healthy tiles.")
+    if all(slide.label for slide in card.slides):
+        say("It saw no healthy slide, so expect false specks. List some with a label of 0.")
     say("\n".join([*card.notes, f"The segmenter (epoch {card.epoch} of {epochs}) is in {out}"]))
     for message in card.left_out:
         warn(f"LEFT OUT: {message}")

@@ -2,6 +2,8 @@
 
 import hashlib
 from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import cast, get_args
 
@@ -20,7 +22,9 @@ from napari_slide2pixel.files.drafts import atomic, draft_beside
 from napari_slide2pixel.files.storage import StrPath, require_model_place, write_record
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.manifests.manifest import (
+    SlideEntry,
     doubled_slides,
+    healthy_slides,
     held_studies,
     missing_annotations,
     missing_slides,
@@ -44,8 +48,9 @@ from napari_slide2pixel.segmenting.card import (
     SegmenterCard,
 )
 from napari_slide2pixel.segmenting.fit import fit_unet, measure
+from napari_slide2pixel.segmenting.healthy_slides import HealthySampler, split_healthy
 from napari_slide2pixel.segmenting.unet import device_of, empty_unet
-from napari_slide2pixel.tissue.plan import TILE_SIZE
+from napari_slide2pixel.tissue.plan import TILE_SIZE, Tiling
 
 _FILES = {SEGMENTER_FILE, UNET_FILE}
 
@@ -68,7 +73,8 @@ def train_segmenter(
     """Train a U-Net to outline lesions from annotated slides, test it, and save it.
 
     Args:
-        manifest: The table of slides. Those with an `annotations` file are used.
+        manifest: The table of slides. Those with an `annotations` file are used, and a sample of
+            the tiles of those whose `label` is 0.
         out: The folder for the segmenter.
         hold_out: One or more studies to test on. By default about a tenth of the data is set aside.
         classes: The annotated classes to learn, at most 32. By default all but those whose names
@@ -111,18 +117,31 @@ def train_segmenter(
             entries, held, names, tile_size, mpp, scratch, progress
         )
         training, validation, test, notes = split_annotated(slides, held, seed)
+        parts = (training, validation, test)
+        sampler = HealthySampler(Tiling(tile_size, own_mpp), mpp, scratch, seed, progress)
+        healthy = sampler.sample(split_healthy(_healthy(listed, names), parts, held, seed), parts)
+        notes += [f"A healthy slide was passed over: {fault}" for fault in sampler.faults]
         found = [each.stains for each in tiles_of(training) if each.stains is not None]
         if not found:
             raise Slide2PixelError("No annotated tile shows two stains. Are these H&E slides?")
         stains = np.median(found, axis=0)
-        for example in tiles_of(slides):
+        for example in tiles_of([*slides, *chain(*healthy)]):
             progress("Normalising stains", 0, 0)
             example.normalise(stains)
-        options = {"epochs": epochs, "crop": crop, "seed": seed}
         losses = fit_unet(
-            unet, tiles_of(training), tiles_of(validation), **options, progress=progress
+            unet,
+            tiles_of(training),
+            tiles_of([*validation, *healthy[1]]),
+            healthy=tiles_of(healthy[0]),
+            epochs=epochs,
+            crop=crop,
+            seed=seed,
+            progress=progress,
         )
-        tested = measure(unet, tiles_of(test), names, studies_of(test))
+        tested = measure(
+            unet, tiles_of(test), tiles_of(healthy[2]), names, studies_of([*test, *healthy[2]])
+        )
+    seen = [*training, *validation, *healthy[0], *healthy[1]]
 
     with using(device_of(unet)):
         state = {key: value.cpu().contiguous() for key, value in unet.state_dict().items()}
@@ -142,14 +161,25 @@ def train_segmenter(
         test=tested,
         notes=class_notes + notes,
         left_out=left_out,
-        studies=studies_of(training + validation),
-        slides=[each.slide for each in training + validation],
+        studies=studies_of(seen),
+        slides=[each.slide for each in seen],
     )
     require_model_place(out, _FILES, overwrite)
     with atomic(out) as draft:
         write_record(draft / SEGMENTER_FILE, card)
         (draft / UNET_FILE).write_bytes(weights)
     return card
+
+
+def _healthy(listed: Sequence[SlideEntry], classes: Sequence[str]) -> list[SlideEntry]:
+    """Return the slides labelled 0, but for those on which a lesion to be learned is annotated."""
+    labelled, lesions = healthy_slides(listed, None), set(map(comparable, classes[1:]))
+    healthy = []
+    for entry in (entry for entry in listed if entry.path in labelled):
+        with suppress(Slide2PixelError):  # an unreadable file is reported with the annotated slides
+            if lesions.isdisjoint(map(comparable, classes_in(filter(None, [entry.annotations])))):
+                healthy.append(entry)
+    return healthy
 
 
 def _classes(annotated: Sequence[str], wanted: Collection[str]) -> tuple[list[str], list[str]]:

@@ -21,7 +21,7 @@ from napari_slide2pixel.tissue.reading import require_whole
 
 @dataclass(frozen=True)
 class AnnotatedSlide:
-    """A slide with those of its tiles that hold an annotation."""
+    """A slide with those of its tiles that hold an annotation, or with some healthy ones."""
 
     slide: TrainingSlide
     examples: list[TrainingTile]

@@ -35,19 +35,23 @@ class PixelFigures(BaseModel, frozen=True):
 
 
 class PartFigures(BaseModel, frozen=True):
-    """A segmenter's figures on the annotated tiles of some studies.
+    """A segmenter's figures on the tiles of some studies.
 
     Attributes:
         studies: The studies.
         tiles: The number of tiles that hold an annotation.
         all_pixels: Each class's figures over all pixels of those tiles.
         annotated_pixels: Each class's figures over the annotated pixels only.
+        healthy_tiles: The number of tiles that were sampled from healthy slides.
+        healthy_tiles_marked: How many of those have any pixel predicted as a lesion.
     """
 
     studies: list[str]
     tiles: int
     all_pixels: dict[str, PixelFigures]
     annotated_pixels: dict[str, PixelFigures]
+    healthy_tiles: int = 0
+    healthy_tiles_marked: int = 0
 
 
 class SegmenterCard(BaseModel, frozen=True):
@@ -67,7 +71,7 @@ class SegmenterCard(BaseModel, frozen=True):
         epoch: The epoch that was kept, counted from 1.
         validation_losses: Each epoch's Dice loss on the validation tiles.
         test: Its figures on the test tiles.
-        notes: What the user should know of the classes and the split.
+        notes: What the user should know of the classes, the split and the healthy slides.
         left_out: A message for each slide that could not be used.
         studies: The studies that it was trained and validated on.
         slides: The slides that it was trained and validated on.

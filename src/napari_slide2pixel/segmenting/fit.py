@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Sequence
+from itertools import cycle, islice
 
 import numpy as np
 import torch
@@ -17,6 +18,7 @@ from napari_slide2pixel.segmenting.unet import device_of, dice_loss, predict, pr
 from napari_slide2pixel.statistics.counts import Floats, auc_from_histograms, ratio
 
 BATCH, LEARNING_RATE = 6, 1e-3
+HEALTHY_IN_BATCH = 2
 _BINS = 1024
 
 
@@ -25,24 +27,30 @@ def fit_unet(
     training: Sequence[TrainingTile],
     validation: Sequence[TrainingTile],
     *,
+    healthy: Sequence[TrainingTile] = (),
     epochs: int,
     crop: int,
     seed: int,
     progress: Progress,
 ) -> list[float]:
-    """Train the U-Net, leave it at its best epoch, and return each epoch's validation loss."""
+    """Train the U-Net, leave it at its best epoch, and return each epoch's validation loss.
+
+    An epoch is one pass over `training`. Tiles of `healthy` join each batch, in turn.
+    """
     rng, steps = np.random.default_rng(seed), ceil_div(len(training), BATCH)
     optimiser = torch.optim.AdamW(unet.parameters(), LEARNING_RATE, fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(
         optimiser, LEARNING_RATE, max(epochs * steps, 10), pct_start=0.15
     )
     losses, device = list[float](), device_of(unet)
+    in_turn = cycle([healthy[row] for row in rng.permutation(len(healthy))])
     for epoch in range(epochs):
         progress(EPOCHS_STAGE, epoch, epochs)
         unet.train()
         for done, rows in enumerate(np.array_split(rng.permutation(len(training)), steps)):
             progress("Training", done, steps)
-            tiles, labels = zip(*(_varied(training[row], crop, rng) for row in rows), strict=True)
+            batch = [*(training[row] for row in rows), *islice(in_turn, HEALTHY_IN_BATCH)]
+            tiles, labels = zip(*(_varied(each, crop, rng) for each in batch), strict=True)
             with using(device):
                 predicted = probabilities(unet, np.stack(tiles))
                 optimiser.zero_grad()
@@ -60,7 +68,11 @@ def fit_unet(
 
 
 def measure(
-    unet: nn.Module, examples: Sequence[TrainingTile], classes: Sequence[str], studies: list[str]
+    unet: nn.Module,
+    examples: Sequence[TrainingTile],
+    healthy: Sequence[TrainingTile],
+    classes: Sequence[str],
+    studies: list[str],
 ) -> PartFigures:
     # (all pixels or annotated ones, class, truly of it, predicted to be, probability)
     counts = np.zeros((2, len(classes), 2, 2, _BINS))
@@ -76,7 +88,14 @@ def measure(
         dict(zip(classes, map(pixel_figures, own), strict=True)) for own in counts
     )
     return PartFigures(
-        studies=studies, tiles=len(examples), all_pixels=everywhere, annotated_pixels=annotated
+        studies=studies,
+        tiles=len(examples),
+        all_pixels=everywhere,
+        annotated_pixels=annotated,
+        healthy_tiles=len(healthy),
+        healthy_tiles_marked=sum(
+            bool(predict(unet, each.read()[0]).argmax(0).any()) for each in healthy
+        ),
     )
 
 
