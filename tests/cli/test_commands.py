@@ -1,6 +1,7 @@
 import re
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,8 @@ import pytest
 from PIL import Image
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.files.storage import read_record
+from napari_slide2pixel.training.records import TrainingMetrics
 from tests import making
 
 
@@ -78,3 +81,18 @@ def test_the_command_line_adds_its_own_remedy_to_the_librarys_message(run, tmp_p
     library = Path(s2p.__file__).parent
     sources = [file for file in library.rglob("*.py") if "cli" not in file.parts[-2:]]
     assert [file for file in sources if re.search(r'[" ]--[a-z]', file.read_text("utf-8"))] == []
+
+
+def test_train_says_what_validation_chose_and_gives_both_rates(run, manifest, cell_model, tmp_path):
+    def trained(_manifest, out, add_files, **options):
+        add_files(shutil.copytree(cell_model.folder, out))
+        return read_record(out / "metrics.json", TrainingMetrics)
+
+    with mock.patch("napari_slide2pixel.runs.train.train_model", trained):
+        status, printed = run("train", manifest, "-o", tmp_path / "model")
+    page = (tmp_path / "model" / "report.html").read_text(encoding="utf-8")
+    assert status == 0
+    for text in (printed, page):
+        assert f"squares of {8 * cell_model.card.pooling.window} µm" in text
+        assert re.search(r"sensitivity is \d+% and specificity \d+%", text)
+        assert "epoch" not in text.partition("base64")[0]

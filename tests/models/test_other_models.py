@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+import sys
 import zipfile
 
 import huggingface_hub
@@ -206,14 +208,37 @@ def test_the_export_for_wsinfer_gives_our_score(run, model, slide, tmp_path):
     )
 
 
-def test_a_packed_model_needs_no_network(run, model, slide, tmp_path, monkeypatch):
-    pack = tmp_path / "necrosis.s2p"
+@pytest.mark.filterwarnings("ignore:.*torch.jit")
+def test_a_cell_model_scores_tiles_for_wsinfer_in_batches_of_any_size(cell_model, slide, tmp_path):
+    s2p.export_wsinfer(cell_model, tmp_path / "out")
+    config = json.loads((tmp_path / "out" / "config.json").read_text())
+    pixels = [slide.read(column * TILE, TILE, TILE, TILE) for column in (3, 0, 1)]
+    tiles = torch.cat([as_wsinfer_would(config, own) for own in pixels])
+    torch.save(tiles, tmp_path / "tiles.pt")
+    elsewhere = (
+        "import torch; model = torch.jit.load('out/torchscript_model.pt'); "
+        "print([model(torch.load('tiles.pt')[:n]).tolist() for n in (1, 2, 3)])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", elsewhere], cwd=tmp_path)
+    expected = cell_model.head(cell_model.encoder.network(tiles)).numpy()
+    for count, logits in enumerate(json.loads(printed), 1):
+        assert np.array(logits) == pytest.approx(expected[:count], abs=1e-3)
+    assert (expected[:, 1] > 0).tolist() == [True, False, False]
+
+
+@pytest.mark.parametrize("kind", ["model", "cell_model"])
+def test_a_packed_model_needs_no_network(run, kind, request, slide, tmp_path, monkeypatch):
+    model, pack = request.getfixturevalue(kind), tmp_path / "necrosis.s2p"
     assert run("export", model.folder, "-o", pack)[0] == 0
     with zipfile.ZipFile(pack, "a") as archive:
         archive.writestr("../../outside.txt", "")
     monkeypatch.setattr("napari_slide2pixel.models.model.hub_weights", None)
     unpacked = s2p.load_model(pack)
-    assert s2p.score_slide(slide, unpacked).tiles.equals(s2p.score_slide(slide, model).tiles)
+    scores, expected = s2p.score_slide(slide, unpacked), s2p.score_slide(slide, model)
+    assert scores.tiles.equals(expected.tiles)
+    assert scores.figures == expected.figures
+    tile = torch.ones(1, 3, TILE, TILE)  # the scores may have come from the cache
+    assert torch.equal(unpacked.encoder.network(tile), model.encoder.network(tile))
     assert not list(unpacked.folder.parents[2].rglob("outside.txt"))
     pack.write_bytes(pack.read_bytes()[:5000])
     with pytest.raises(s2p.Slide2PixelError, match="is damaged"):

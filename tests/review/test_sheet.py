@@ -16,7 +16,7 @@ STANDING = dict(GIVEN)
 class Reading:
     def __init__(self, folder):
         self.folder, self.sheet = folder, folder / "verdicts.csv"
-        run = Run(model="m", model_sha256="", lesion="necrosis", caption="", settings={})
+        run = Run(model="m", model_sha256="", lesions=("necrosis",), caption="", settings={})
         with ResultsFolder.writing(folder, run) as results:
             for name in STANDING:
                 results.save(SlideRecord(name=name, path=name, content_hash=f"scan{name}"))

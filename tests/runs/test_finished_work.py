@@ -154,7 +154,9 @@ def test_a_corrected_file_name_leaves_no_listing_behind(desk):
 def spoil(folder, damage):
     record = folder / "slide.json"
     if damage == "other logit":
-        record.write_text(json.dumps(json.loads(record.read_text()) | {"logit": -9.0}))
+        stored = json.loads(record.read_text())
+        stored["lesions"][0]["logit"] = -9.0
+        record.write_text(json.dumps(stored))
     elif damage == "other tiles":
         for name in ("tiles.csv", "arrays.npz"):
             shutil.copy(folder.with_name("a") / name, folder)

@@ -1,6 +1,8 @@
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
+from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.statistics.doses import dose_levels
 from napari_slide2pixel.statistics.trend import cohorts_of
@@ -119,3 +121,28 @@ def test_copies_and_unlisted_slides_are_left_out_and_counted():
     assert cohort.logits == {"0": [1], "10": [2]}
     assert "as a copy or no longer listed: 2 slides" in cohort.summary()
     assert cohorts_of([copy]) == []
+
+
+def with_areas(*groups):
+    """Take each dose's shares. The scores fall as the shares rise."""
+    rows = [(share, str(dose)) for dose, shares in enumerate(groups) for share in shares]
+    listed = records(*((-share, dose) for share, dose in rows))
+    return [record.model_copy(update={"lesion_share": -record.logit}) for record in listed]
+
+
+def test_a_cell_models_trend_is_of_its_areas_and_says_so():
+    (cohort,) = cohorts_of(with_areas([0, 0], [0, 0.1], [0.2, 0.3]))
+    # Of the 6 * 5 * 4 ways to place the three areas, 2 * 2 put them in these groups.
+    assert cohort.p_value == pytest.approx(4 / 120)
+    assert cohort.summary().startswith("Lesion area rises with dose")
+    axes = Figure().subplots()
+    draw_cohort(axes, cohort)
+    assert [line.get_ydata().tolist() for line in axes.lines] == [[0, 0], [0, 10], [20, 30]]
+    assert "area" in axes.get_ylabel()
+
+
+def test_many_healthy_animals_do_not_make_two_lesions_significant():
+    (cohort,) = cohorts_of(with_areas(*[[0] * 10] * 3, [0] * 8 + [0.1, 0.2]))
+    assert cohort.p_value == pytest.approx(10 * 9 / (40 * 39), abs=0.007)
+    (healthy,) = cohorts_of(with_areas([0, 0], [0, 0]))
+    assert healthy.summary().startswith("No rise of lesion area with dose shown: p = 1,")

@@ -2,6 +2,7 @@
 
 import copy
 import tempfile
+import warnings
 import zipfile
 from pathlib import Path
 
@@ -21,6 +22,9 @@ TORCHSCRIPT_FILE = "torchscript_model.pt"
 
 def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
     """Write a model in the format that WSInfer and its QuPath extension read.
+
+    A cell model becomes a scorer of single tiles: it gives the best window among the tile's own
+    cells, glass and pen included, and no outlines.
 
     Args:
         model: The model to export.
@@ -50,7 +54,9 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
         ],
     )
     whole = copy.deepcopy(nn.Sequential(model.encoder.network, model.head)).eval()
-    with atomic(out) as draft:
+    with atomic(out) as draft, warnings.catch_warnings():
+        if card.pooling:  # the head reshapes the features, so the traced batch size does not count
+            warnings.filterwarnings("ignore", "Using len", torch.jit.TracerWarning)
         write_bytes(
             draft / CONFIG_FILE, config.model_dump_json(indent=2, exclude_none=True).encode()
         )

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from scipy.special import expit
 
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
-from napari_slide2pixel.statistics.trend import Cohort
+from napari_slide2pixel.statistics.trend import Cohort, p_text
 
 
 def draw_cohort(axes: Axes, cohort: Cohort) -> None:
@@ -29,5 +29,5 @@ def draw_cohort(axes: Axes, cohort: Cohort) -> None:
     axes.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=(-0.04 * top, 1.04 * top))
     axes.set_ylabel(f"{name}\n(line: median)", fontsize=8)
     axes.tick_params(labelsize=8)
-    test = "no test" if cohort.p_value is None else f"p = {cohort.p_value:.2g}"
+    test = "no test" if cohort.p_value is None else p_text(cohort.p_value)
     axes.set_title(f"{cohort.title[:36]}: {test}", fontsize=9, parse_math=False)

@@ -14,12 +14,12 @@ from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, write_page
-from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, is_suspected
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 
 _FIRST_GUESSES = {
     "mean": "the lesion fills much of a slide",
-    "oddest": "the lesion is a slide's most unusual spot",
+    "rarest": "the lesion is a slide's most unusual spot",
     "maxima": "the lesion is small, and need not be a slide's most unusual spot",
 }
 
@@ -56,7 +56,9 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
             f"AUC within studies {statistics.mean(within):.2f}; the lowest of {len(within)} is "
             f"{min(within):.2f}."
         )
-    if point := metrics.operating_point:
+    point = metrics.operating_point
+    # A cell model's cut-off is validation's choice already, and a higher one only loses slides.
+    if point and not (metrics.final.choice and is_suspected(point.threshold)):
         cut_off = math.floor(point.threshold * 1000) / 1000  # rounding up would lose a slide
         sentences.append(
             f"For 95% sensitivity, flag slides from a score of {cut_off:.3f}. On validation that "

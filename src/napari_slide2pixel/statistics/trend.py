@@ -112,7 +112,7 @@ class Cohort:
                 )
             outcome = rise if self.p_value < 0.05 else no_rise
             count = sum(map(len, self.logits.values()))
-            text = f"{outcome}: p = {self.p_value:.2g}, one-sided, {count} {self.unit}s."
+            text = f"{outcome}: {p_text(self.p_value)}, one-sided, {count} {self.unit}s."
         if left := sum(r.logit is None or not r.cell("dose") for r in self.records):
             text += f" Left out, with no score or no dose: {_slides(left)}."
         if self.uncounted:
@@ -133,6 +133,11 @@ class Cohort:
     @cached_property
     def _levels(self) -> dict[str, float] | None:
         return dose_levels({record.cell("dose") for record in self.records} - {""})
+
+
+def p_text(p_value: float) -> str:
+    """Return a p-value as text. Smaller ones than 0.001 are past the test's resolution."""
+    return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
 
 
 def _trend_p(groups: Sequence[Sequence[float]]) -> float:
