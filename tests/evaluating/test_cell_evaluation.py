@@ -8,11 +8,13 @@ import shapely
 from distributed import LocalCluster
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.evaluating.experiments import Experiments
 from napari_slide2pixel.evaluating.illustrations import slide_illustration
 from napari_slide2pixel.evaluating.slide_figures import sum_up
 from napari_slide2pixel.evaluating.summary import Summary
 from napari_slide2pixel.evaluating.tile_logits import logit_with_pixels, logits_of
+from napari_slide2pixel.explaining.explanation import Explanation, percentile_ranks
 from napari_slide2pixel.files.storage import read_record
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.progress import no_progress
@@ -73,6 +75,15 @@ def test_the_pictures_lines_lie_on_what_they_outline(tmp_path):
     assert picture.annotated.min(0) == pytest.approx(places.min(0), abs=1)
     assert picture.annotated.max(0) == pytest.approx(places.max(0), abs=1)
     assert not picture.outlined.size
+
+
+def test_a_mask_that_ties_leave_small_is_not_less_precise_than_chance():
+    values = np.zeros((10, 10))
+    values[:2] = 1
+    maps, everywhere = {"abs": percentile_ranks(values)}, [Region(shapely.box(0, 0, 10, 10))]
+    explanation = Explanation(Tile(0, 0, 10), 0.9, maps, cells=np.zeros((5, 5)))
+    row = s2p.compare_with_annotations([explanation], Annotations(everywhere), thresholds=[0.5])
+    assert row.loc[0, ["precision", "precision_chance"]].tolist() == pytest.approx([1, 1])
 
 
 def test_the_experiments_score_tiles_as_the_explanations_do(cell_model, slide):

@@ -61,10 +61,12 @@ def agreement_row(
     explanation: Explanation, annotated: Mask, kind: str, threshold: float
 ) -> tuple[float | str, ...]:
     mask = explanation.mask(threshold, kind)
+    # Far from its best window a cell model's gradient is 0. Those ties leave a smaller mask.
+    unmasked = threshold if explanation.cells is None else 1 - float(mask.mean())
     figures = (
         overlap.intersection(mask, annotated),
         overlap.intersection_chance(mask, annotated),
-        overlap.precision(mask, annotated, threshold),
+        overlap.precision(mask, annotated, unmasked),
         overlap.precision_chance(annotated),
     )
     return (*explanation.tile, explanation.score, kind, threshold, *figures)

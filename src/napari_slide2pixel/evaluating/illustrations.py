@@ -68,7 +68,7 @@ def slide_illustration(
         points, ring = shapely.get_coordinates(
             shapely.get_rings(shapely.get_parts(area)), return_index=True
         )
-        placed = ((points - corner) * shape / size - 0.5).astype(np.float32)
+        placed: NDArray[np.float32] = ((points - corner) * shape / size - 0.5).astype(np.float32)
         return np.insert(placed, np.flatnonzero(np.diff(ring)) + 1, np.nan, axis=0)
 
     pixels = slide.read_scaled(Box(*corner.tolist(), *size.tolist()), *shape.tolist())

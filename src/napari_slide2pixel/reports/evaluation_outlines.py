@@ -41,7 +41,7 @@ def areas_figure(table: pd.DataFrame) -> Figure | None:
     figure = Figure(figsize=(4.5, 4.3), layout="constrained")
     axes, largest = figure.subplots(), areas.max()
     axes.plot((0, largest), (0, largest), ":", color="0.3")
-    axes.scatter(*areas.T, s=18, color=BLUE, alpha=0.6)
+    axes.scatter(areas[:, 0], areas[:, 1], s=18, color=BLUE, alpha=0.6)
     axes.set(xlabel="annotated area (mm²)", ylabel="outlined area (mm²)", aspect="equal")
     return figure
 

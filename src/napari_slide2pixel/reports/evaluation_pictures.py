@@ -80,7 +80,7 @@ def _show_mask(
     axes: Axes, illustration: TileIllustration, ranks: np.ndarray, threshold: float, name: str
 ) -> None:
     mask = ranks >= threshold
-    inside = min(precision(mask, illustration.truth, threshold), 1)
+    inside = precision(mask, illustration.truth, 1 - float(mask.mean()))
     show_picture(axes, illustration.pixels, f"{name}: precision {inside:.2f}")
     draw_outline(axes, illustration.truth, ANNOTATION_COLOUR)
     draw_outline(axes, mask, MASK_COLOUR)
