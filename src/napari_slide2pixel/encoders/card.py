@@ -34,4 +34,6 @@ class EncoderCard(BaseModel, frozen=True):
     def key(self) -> str:
         """A hash of all the settings that the features depend on, for use in cache keys."""
         preparation = (self.mean, self.deviation, self.resize)
-        return digest(self.architecture, self.sha256, *preparation, self.cut_before)
+        # Stored results name a wrapped model by this key, so an uncut network's must not change.
+        cut = [self.cut_before] if self.cut_before else []
+        return digest(self.architecture, self.sha256, *preparation, *cut)

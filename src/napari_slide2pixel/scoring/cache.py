@@ -60,8 +60,12 @@ class CachedFeatures:
         """Return the features, with NaN for each tile that is absent or damaged."""
         features: Features = np.full((len(self.corners), self.width), np.nan, self.dtype)
         wanted = {(x, y): row for row, (x, y) in enumerate(self.corners.tolist())}
+        least, most = self.corners.min(axis=0), self.corners.max(axis=0)
         for path in sorted(self.folder.glob("[!.]*.zarr")):
             try:
+                start, end = np.array(path.stem.split("_")[1:], int).reshape(2, 2)
+                if (start > most).any() or (end < least).any():
+                    continue
                 part = np.asarray(zarr.open_array(path, mode="r")[:])
             except (OSError, ValueError, KeyError, TypeError):
                 continue
@@ -73,9 +77,12 @@ class CachedFeatures:
 
     def add(self, rows: Sequence[int], features: Features) -> None:
         # Each row starts with its tile's corner, under the same checksum. A lost chunk is NaN.
-        part = np.hstack([self.corners[list(rows)].view(np.uint16), features.view(np.uint16)])
+        corners = self.corners[list(rows)]
+        part = np.hstack([corners.view(np.uint16), features.view(np.uint16)])
+        # The name says where the tiles lie, so that asking for a few does not read them all.
+        name = "_".join(map(str, [uuid.uuid4().hex, *corners.min(axis=0), *corners.max(axis=0)]))
         codecs = [BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"), Crc32cCodec()]
-        with atomic(self.folder / f"{uuid.uuid4().hex}.zarr") as draft:
+        with atomic(self.folder / f"{name}.zarr") as draft:
             zarr.create_array(
                 draft, data=part, chunks=part.shape, compressors=codecs, fill_value=_LOST
             )

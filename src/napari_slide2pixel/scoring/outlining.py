@@ -160,7 +160,7 @@ class Outliner:
         kept = ndimage.binary_propagation(seeds & above, mask=above)
         # A suspected window with no such region near it must have an outline too.
         kept |= grown(seeds & ~grown(kept, window), self._block) & examined
-        labels, _ = ndimage.label(kept)
+        labels, _ = ndimage.label(kept := ndimage.binary_propagation(seeds & kept, mask=kept))
         return labels, np.where(kept, labels, ndimage.maximum_filter(labels, window))
 
     def _read_density(self, indices: TileIndices) -> None:

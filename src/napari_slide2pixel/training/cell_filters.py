@@ -15,6 +15,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.models.windows import BLOCKS, in_parts
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.training.bags import Bags, Indices
@@ -22,13 +24,13 @@ from napari_slide2pixel.training.bags import Bags, Indices
 SHRINKAGES = (0.3, 3.0, 30.0)
 """Added to the standardised covariance. A low one finds subtle lesions, and a high one ignores what
 only tells laboratories apart."""
-STARTS = ("mean", "oddest", "maxima")
-"""First guesses at the lesion: one that fills a slide, a small one, one less odd than dust."""
+STARTS = ("mean", "rarest", "maxima")
+"""First guesses at the lesion: a slide's mean, its block least like health's oddities, and the
+highest value of each feature."""
 ROUNDS = 4
 _LEAST_EXAMINED = 0.4
-_LESION_ODDS = (
-    3  # a block is taken for lesion where such scores are so much commoner than in health
-)
+_LESION_ODDS = 3  # a score marks lesion if it is so much commoner on lesion slides
+_ODD_BLOCKS, _MOST_KNOWN_ODDITIES, _ODDNESS_SHRINKAGE = 32, 4096, 0.03
 _BINS, _BINS_PER_DEVIATION = 400, 10
 
 
@@ -79,15 +81,34 @@ class _Slides:
         """(labels, fits): the number of training slides."""
 
     def stream(
-        self, stage: str, label: int | None = None
+        self, stage: str, label: int | None = None, *, wide: bool = False
     ) -> Iterator[tuple[int, int, torch.Tensor]]:
-        """Yield each slide's label, its part, and its blocks in half precision."""
+        """Yield each slide's label, its part, and its blocks in half precision.
+
+        With `wide`, the means of all squares of 2 x 2 blocks in a tile take the blocks' place.
+        """
         wanted = [n for n, own in enumerate(self._bags.labels) if label in (None, own)]
         for done, index in enumerate(wanted):
             self._progress(stage, done, len(wanted))
             shares, means = split_blocks(np.asarray(self._bags.items[index]))
+            if wide:
+                shares, means = _squares(shares, means)
             blocks = means[shares >= min(_LEAST_EXAMINED, shares.max())]
             yield int(self._bags.labels[index]), self.part_of[index], torch.from_numpy(blocks)
+
+
+def _squares(shares: Features, means: Features) -> tuple[Features, Features]:
+    """Return the examined share and the mean of each square of 2 x 2 blocks."""
+    pairs = np.eye(BLOCKS - 1, BLOCKS) + np.eye(BLOCKS - 1, BLOCKS, 1)
+    members, pooled = (
+        np.kron(pairs, pairs),
+        np.empty((len(means), len(pairs) ** 2, means.shape[2]), means.dtype),
+    )
+    for part in in_parts(len(means)):
+        weights = (members * shares[part, None]).astype(np.float32)
+        weights /= weights.sum(-1, keepdims=True).clip(1e-6)
+        pooled[part] = torch.from_numpy(weights) @ torch.from_numpy(means[part]).float()
+    return (shares @ members.T / 4).astype(np.float32), pooled
 
 
 def _pieces(blocks: torch.Tensor) -> Iterator[torch.Tensor]:
@@ -115,10 +136,15 @@ class _Background:
         self.mean, self._variances = mean.float(), variances.clamp(min=0).float()
         self._axes = (axes / spread[:, :, None]).float()
 
-    def oddness(self, blocks: torch.Tensor, fit: int) -> torch.Tensor:
-        """Return each block's squared Mahalanobis distance from healthy tissue."""
-        along = (blocks - self.mean[fit]) @ self._axes[fit]
-        return torch.mv(along.square(), 1 / (self._variances[fit] + SHRINKAGES[0]))
+    def whitened(self, blocks: torch.Tensor, fit: int) -> torch.Tensor:
+        """Return blocks in a space where distances are Mahalanobis distances."""
+        along = (blocks.float() - self.mean[fit]) @ self._axes[fit]
+        return along / (self._variances[fit] + _ODDNESS_SHRINKAGE).sqrt()
+
+    def oddest(self, blocks: torch.Tensor, fit: int, count: int) -> torch.Tensor:
+        """Return the blocks that are farthest from healthy tissue's mean."""
+        distances = torch.cat([self.whitened(own, fit).norm(dim=1) for own in _pieces(blocks)])
+        return blocks[distances.topk(min(count, len(blocks))).indices]
 
     def filters(self, lesion: torch.Tensor) -> Filters:
         """Take (fits, candidates, channels): how the lesion differs from healthy tissue."""
@@ -131,13 +157,23 @@ class _Background:
 
 def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
     """Return (fits, starts, channels): ways in which lesion slides differ from the others."""
+    # A lesion stands out far more as a square of blocks than in any one block.
     fits, channels = background.mean.shape
-    sums = torch.zeros(2, fits, len(STARTS), channels)
-    for label, part, blocks in slides.stream("Finding unusual tissue"):
-        mean = torch.stack([piece.sum(0) for piece in _pieces(blocks)]).sum(0) / len(blocks)
-        for fit in slides.trains[part].nonzero()[:, 0].tolist():
-            oddness = torch.cat([background.oddness(piece, fit) for piece in _pieces(blocks)])
-            sums[label, fit] += torch.stack([mean, blocks[oddness.argmax()], blocks.amax(0)])
+    sums, known = torch.zeros(2, fits, len(STARTS), channels), list[torch.Tensor]()
+    oddities: list[list[torch.Tensor]] = [[] for _ in range(fits)]
+    share = max(1, min(_ODD_BLOCKS, _MOST_KNOWN_ODDITIES // int(slides.counts[0, -1])))
+    for label in (0, 1):
+        for _, part, blocks in slides.stream("Finding unusual tissue", label, wide=True):
+            mean = torch.stack([piece.sum(0) for piece in _pieces(blocks)]).sum(0) / len(blocks)
+            for fit in slides.trains[part].nonzero()[:, 0].tolist():
+                odd, rarest = background.oddest(blocks, fit, _ODD_BLOCKS if label else share), mean
+                if label:  # dust and folds are odd too, but healthy slides have their like
+                    distances = torch.cdist(background.whitened(odd, fit), known[fit])
+                    rarest = odd[distances.amin(1).argmax()]
+                else:
+                    oddities[fit].append(odd)
+                sums[label, fit] += torch.stack([mean, rarest, blocks.amax(0)])
+        known = [background.whitened(torch.cat(own), fit) for fit, own in enumerate(oddities)]
     means = sums / slides.counts[:, :, None, None]
     return means[1] - means[0]
 
