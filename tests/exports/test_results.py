@@ -8,14 +8,18 @@ import shapely
 import zarr
 from hypothesis import given
 from hypothesis.extra.numpy import arrays
+from matplotlib.contour import ContourSet
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.annotations.tracing import traced
-from napari_slide2pixel.geometry import Box
+from napari_slide2pixel.explaining.explanation import KINDS, Explanation, percentile_ranks
+from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
+from napari_slide2pixel.reports.explained_slide import explained_slide
 from napari_slide2pixel.review.verdicts import Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
+from tests import fabricated
 from tests.making import TILE
 
 
@@ -80,3 +84,17 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(slide_path, model, 
     assert not {"script", "link", "a"} & {tag for tag, _ in tags}
     assert dose in texts
     assert "Not scored: 1 of 2 slides." in texts
+
+
+def test_the_report_draws_hot_spots_only_on_a_suspected_tile(slide):
+    ranks = percentile_ranks(np.arange(TILE**2, dtype=float).reshape(TILE, TILE))
+
+    def outlines(score):
+        explained = [Explanation(Tile(0, 0, TILE), score, dict.fromkeys(KINDS, ranks))]
+        scores = fabricated.scores(0.0)
+        figure = explained_slide(slide, fabricated.CARD, scores, explained, Annotations([]))
+        return sum(
+            isinstance(each, ContourSet) for axes in figure.axes for each in axes.collections
+        )
+
+    assert (outlines(0.49), outlines(0.5)) == (0, 2)

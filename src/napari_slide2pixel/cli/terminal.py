@@ -71,8 +71,8 @@ def _ranking_row(row: "pd.Series") -> dict[str, object]:
 def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
     scored = ranking.dropna(subset="score")
     if len(scored):
-        rows = [_ranking_row(row) for _, row in scored.head(most_rows).iterrows()]
-        print_table(list(rows[0]), [list(row.values()) for row in rows])
+        listed = [_ranking_row(row) for _, row in scored.head(most_rows).iterrows()]
+        print_table(list(listed[0]), [list(row.values()) for row in listed])
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
     if unfamiliar := scored.loc[scored["unfamiliar"].eq(True), "slide"].tolist():

@@ -136,8 +136,8 @@ def _foci(
         x, y = rng.uniform((0, 0), plan.size)
         whole = blob(rng, x, y, rng.uniform(*_RADII[plan.dose]))
         focus = whole & section
-        is_inside = isinstance(focus, shapely.Polygon) and focus.area > 0.8 * whole.area
-        if is_inside and not shapely.dwithin(focus, foci, _FOCUS_GAP).any():
+        is_apart = not shapely.dwithin(focus, foci, _FOCUS_GAP).any()
+        if isinstance(focus, shapely.Polygon) and focus.area > 0.8 * whole.area and is_apart:
             foci.append(focus)
     return foci
 

@@ -56,7 +56,7 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
     whole = copy.deepcopy(nn.Sequential(model.encoder.network, model.head)).eval()
     with atomic(out) as draft, warnings.catch_warnings():
         if card.pooling:  # the head reshapes the features, so the traced batch size does not count
-            warnings.filterwarnings("ignore", "Using len", torch.jit.TracerWarning)
+            warnings.filterwarnings("ignore", "Using len to get tensor shape")
         write_bytes(
             draft / CONFIG_FILE, config.model_dump_json(indent=2, exclude_none=True).encode()
         )
