@@ -2,8 +2,9 @@
 
 python benchmarks/gpu.py SLIDE MODEL
 
-The baseline reads with OpenSlide on every core, and keeps torch's defaults, which allow TF32. Each
-path is warmed up first, and ours start with an empty feature cache.
+MODEL scores whole tiles. The baseline reads with OpenSlide on every core, and keeps torch's
+defaults, which allow TF32. Each path is warmed up first, and ours start with an empty feature
+cache.
 """
 
 import copy

@@ -2,8 +2,8 @@
 
 python benchmarks/large_bags.py MANIFEST MODEL
 
-Bags are drawn from a small annotated study's features. The model only says which studies train
-(its own) and which test (the rest).
+Bags are drawn from a small annotated study's features. MODEL scores whole tiles. It only says
+which studies train (its own) and which test (the rest).
 """
 
 from collections.abc import Iterator

@@ -2,8 +2,8 @@
 
 python benchmarks/scoring.py SLIDE MODEL
 
-Each path starts in a new process with an empty feature cache. The baseline is a rate, so it runs
-on a sample of the tiles.
+Each path starts in a new process with an empty feature cache. The baseline runs the whole encoder,
+as the paper does. It is a rate, so it runs on a sample of the tiles.
 """
 
 import os
@@ -22,7 +22,7 @@ import torch
 import typer
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.encoders.backbones import normalised
+from napari_slide2pixel.encoders.backbones import load_network, normalised
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.tissue.plan import plan_slide
 
@@ -37,6 +37,7 @@ def baseline(slide: Path, model_folder: Path) -> float:
     grid = plan_slide(opened, model.card.tiling).grid
     print(f"finding the tissue: {time.monotonic() - began:.1f} s")
     rates, side = {}, model.card.tile_size
+    network = load_network(model.card.encoder.architecture, model.encoder.weights.path)
     with openslide.OpenSlide(slide) as reader, torch.inference_mode():
         for size in (1, 1, 4, 16):  # the first warms up
             began, tiles = time.monotonic(), grid[:BASELINE_TILES]
@@ -48,7 +49,7 @@ def baseline(slide: Path, model_folder: Path) -> float:
                     for tile in tiles[start : start + size]
                 ]
                 batch = normalised(torch.from_numpy(np.stack(regions))).contiguous()
-                model.head(model.encoder.network(batch))
+                network(batch)
             rates[size] = len(tiles) / (time.monotonic() - began)
     print(f"baseline, by batch size: { {size: round(rate, 2) for size, rate in rates.items()} }")
 

@@ -2,10 +2,10 @@
 
 python benchmarks/screening.py MODEL SLIDE...
 
-The slides' tiles are taken together as one slide. Every tile is computed both ways, once for all
-that have the same pixels, and then screened in 100 orders, each with its own sample. The head is
-also scaled up, to large weights, and down, so that all scores lie near 0.5. On a processor int8 is
-forced, even where it is slow.
+MODEL scores whole tiles. The slides' tiles are taken together as one slide. Every tile is computed
+both ways, once for all that have the same pixels, and then screened in 100 orders, each with its
+own sample. The head is also scaled up, to large weights, and down, so that all scores lie near 0.5.
+On a processor int8 is forced, even where it is slow.
 """
 
 import hashlib

@@ -18,7 +18,7 @@ from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.tissue.plan import Coverage
 
-RUN = Run(model="none", model_sha256="", lesion="lesion", caption="", settings={})
+RUN = Run(model="none", model_sha256="", lesions=("lesion",), caption="", settings={})
 GRID = [Tile(512 * (n % 60), 512 * (n // 60), 512) for n in range(3000)]
 COVERAGE = Coverage(1, False, np.zeros((1, 1), bool), 16)
 
@@ -37,10 +37,9 @@ def main() -> None:
                         name=str(n),
                         path="",
                         status="scored",
-                        logit=scores.slide_logit,
                         tiles=len(GRID),
-                        share_above_half=scores.share_above_half,
                         columns=row,
+                        **scores.figures,
                     )
                     results.save(record, scores)
             began = time.monotonic()

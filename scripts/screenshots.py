@@ -1,6 +1,7 @@
-"""Take the manual's screenshots of the demo: python scripts/screenshots.py"""
+"""Take the manual's screenshots of the demo: python scripts/screenshots.py [DEMO_FOLDER]"""
 
 import os
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -8,6 +9,7 @@ from pathlib import Path
 os.environ["NAPARI_CONFIG"] = ""  # the default look, whatever the developer's is
 
 import napari
+import shapely
 from PIL import Image
 from qtpy.QtWidgets import QApplication
 
@@ -15,6 +17,7 @@ from napari_slide2pixel.demo.run import prepare_demo
 from napari_slide2pixel.demo.study import SAMPLE, Demo
 from napari_slide2pixel.plugin.contributions.launch import open_viewer
 from napari_slide2pixel.progress import no_progress
+from napari_slide2pixel.results.foci import Focus
 
 IMAGES = Path(__file__).absolute().parents[1] / "docs" / "images"
 
@@ -28,7 +31,7 @@ def wait(is_ready: Callable[[], object]) -> None:
 
 
 def main() -> None:
-    demo, viewer = Demo.at(None), napari.Viewer()
+    demo, viewer = Demo.at(Path(sys.argv[1]) if sys.argv[1:] else None), napari.Viewer()
     prepare_demo(demo, no_progress)
     viewer.window.resize(1366, 768)
     tabs = open_viewer(demo.results, make_viewer=lambda: viewer)
@@ -53,8 +56,18 @@ def main() -> None:
     tabs.score.tissue.preview()
     save("tissue", tabs.score, tabs.score.tissue.summary.text)
     tabs.score.score()
-    save("scored", tabs.score, lambda: session.result)
-    tabs.score.canvas.navigation.step(1)
+    wait(lambda: session.result)
+    state, result = session.current, session.result
+    assert state
+    assert result
+    state.select(None)
+    save("scored", tabs.score)
+
+    def share_in_its_tile(focus: Focus) -> float:
+        x, y, size = result.peak_tile(focus)
+        return (focus.outline & shapely.box(x, y, x + size, y + size)).area / focus.outline.area
+
+    tabs.score.canvas.navigation.fly_to_focus(max(result.foci, key=share_in_its_tile))
     tabs.explain.explain_selected()
     save("explained", tabs.explain, lambda: not tabs.explain.job.is_busy)
     tabs.metrics.open(demo.annotations(SAMPLE))

@@ -39,7 +39,7 @@ def test_the_figures_on_paper(small):
         "The outlines cover 36% of the annotated area.",
         "Annotated foci that an outline reaches: 1 of 3.",
         "Outlined foci where nothing is annotated: 2 of 3.",
-        "The outlined area is 0.0062 mm², and the annotated area is 0.0137 mm².",
+        "The outlined area is 0.0062 mm², and the annotated area is 0.014 mm².",
         "Their overlap (Dice) is 0.50, where 1 is a perfect match and 0 is none.",
     ]
 
@@ -51,8 +51,8 @@ def test_what_is_undefined_is_not_zero(small):
     )
     assert all(map(math.isnan, (clean.dice, clean.found_share, false.found_share)))
     assert (false.dice, false.false_foci, missed.dice, missed.found_share) == (0, 1, 0, 0)
-    assert false.sentences() == ["Nothing is annotated, but 1 focus is outlined (0.01 mm²)."]
-    assert missed.sentences() == ["Nothing is outlined, but 1 focus is annotated (0.01 mm²)."]
+    assert false.sentences() == ["Nothing is annotated, but 1 focus is outlined (0.010 mm²)."]
+    assert missed.sentences() == ["Nothing is outlined, but 1 focus is annotated (0.010 mm²)."]
 
 
 def test_a_share_is_not_rounded_to_all_or_none(small):

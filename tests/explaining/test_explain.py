@@ -18,6 +18,7 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import percentile_ranks
+from tests import making
 from tests.making import TILE
 
 LAYERS = [
@@ -34,15 +35,15 @@ LAYERS = [
 ]
 
 
-def captum_ranks(model, pixels):
+def captum_ranks(model, pixels, layers=(*LAYERS, "layer4"), logit=None):
     """Use nothing of ours but the weights."""
     network = torchvision.models.resnet50().eval()
     network.load_state_dict(load_file(model.encoder.weights.path))
     network.fc = copy.deepcopy(model.head)
     image = normalize(to_tensor(pixels.copy()), (0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
     method = LayerGradientXActivation(
-        lambda batch: network(batch).diff(dim=1)[:, 0],
-        [network.get_submodule(name) for name in (*LAYERS, "layer4")],
+        (lambda batch: logit(network, batch)) if logit else lambda b: network(b).diff(dim=1)[:, 0],
+        [network.get_submodule(name) for name in layers],
     )
     *layers, last = (each.detach() for each in method.attribute(image[None]))
 
@@ -125,3 +126,26 @@ def test_the_steady_map_is_the_turned_evidence_of_a_wider_view(slide, model):
     assert np.array_equal(
         explanation.ranks(), s2p.explain_tile(slide, model, 3 * TILE, TILE).ranks()
     )
+
+
+def test_a_cell_models_ranks_agree_with_captum_on_its_best_window(cell_model, tmp_path):
+    pixels = making.unseen_pixels()[TILE : 2 * TILE, 3 * TILE : 4 * TILE]
+    slide = s2p.open_slide(making.write_slide(tmp_path / "one.tif", pixels))
+
+    def best_window(network, batch):
+        cells = torch.nn.Sequential(*list(network.children())[:7])(batch)
+        return cell_model.head(cells.flatten(1)).diff(dim=1)[:, 0]
+
+    layers = [name.removeprefix("kept.") for name in cell_model.encoder.anatomy.contextual]
+    expected = captum_ranks(cell_model, pixels, (*layers, "layer3"), best_window)
+    explanation = s2p.explain_tile(slide, cell_model, 0, 0)
+    for kind in ("abs", "mean", "var"):
+        assert np.abs(explanation.ranks(kind) - expected[kind]).max() < 0.02, kind
+
+
+def test_the_cell_map_keeps_its_sign_and_the_tile_its_score(slide, cell_model):
+    scores = s2p.score_slide(slide, cell_model)
+    best, *_, least = s2p.explain_tiles(slide, cell_model, scores.top(12)[::11])
+    assert best.score == pytest.approx(scores.slide_score, abs=1e-4)
+    assert least.score == pytest.approx(scores.tiles["score"].min(), abs=1e-4)
+    assert best.cells[3:5, 3:5].min() > 0 > np.nanmedian(least.cells)

@@ -42,10 +42,11 @@ def test_a_held_out_study_and_unlabelled_slides_take_no_part(table, tmp_path):
     assert "1 slides have no label" in " ".join(metrics.notes)
 
 
-def test_shuffled_labels_give_no_model(table, tmp_path):
+@pytest.mark.parametrize("head", ["linear", "cells"])
+def test_shuffled_labels_give_no_model(table, tmp_path, head):
     table["label"] = np.random.default_rng(0).permutation(table["label"])
     with pytest.raises(s2p.Slide2PixelError, match="Nothing was learned"):
-        train(table, tmp_path)
+        train(table, tmp_path, head=head)
     assert not (tmp_path / "model").exists()
 
 
@@ -71,3 +72,17 @@ def test_a_model_is_replaced_only_when_asked_and_other_files_never(table, tmp_pa
     (tmp_path / "model" / "notes.txt").touch()
     with pytest.raises(s2p.Slide2PixelError, match="no model's"):
         train(table, tmp_path, overwrite=True)
+
+
+def test_every_study_is_tested_by_a_cell_model_that_is_the_default(cell_model_folder, table):
+    assert s2p.load_model(cell_model_folder).card.head == "cells"
+    predictions = pd.read_csv(cell_model_folder / "predictions.csv")
+    assert len(predictions) == predictions["slide"].nunique() == len(table)
+    assert (predictions.groupby("study")["fold"].nunique() == 1).all()
+    assert roc_auc_score(predictions["label"], predictions["logit"]) > 0.9
+
+
+def test_annotations_play_no_part_in_a_cell_model(cell_model_folder, table, tmp_path):
+    train(table.drop(columns="annotations"), tmp_path, head="cells")
+    own, theirs = (s2p.load_model(each).card for each in (tmp_path / "model", cell_model_folder))
+    assert (own.head_sha256, own.pooling) == (theirs.head_sha256, theirs.pooling)

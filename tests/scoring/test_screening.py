@@ -69,7 +69,7 @@ def test_int8_keeps_the_promise_and_leaves_no_trace_in_exact_scores(
 ):
     monkeypatch.setattr(encoder, "has_fast_int8", lambda: True)
     monkeypatch.setattr(screening, "FEWEST_TILES", 1)
-    monkeypatch.setattr(screening, "_MOST_CONFIRMED", 1)
+    monkeypatch.setattr(screening, "MOST_CONFIRMED", 1)
     assert model.card.calibration
     if not calibrated:
         model = dataclasses.replace(model, card=model.card.model_copy(update={"calibration": None}))

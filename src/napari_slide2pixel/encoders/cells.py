@@ -43,7 +43,7 @@ class CellNetwork(nn.Module):
             self.kept(batch)
         except _CellsReachedError as reached:
             cells: torch.Tensor = reached.args[0]
-        return cells.reshape(len(batch), -1)
+        return cells.flatten(1)
 
 
 def find_cells(network: nn.Module, side: int) -> tuple[str, int, set[str]]:

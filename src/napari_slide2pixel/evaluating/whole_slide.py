@@ -12,6 +12,7 @@ from shapely.geometry.base import BaseGeometry
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.evaluating.agreement import lone_lesion
 from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.slides.slide import Slide
 
 _ROUNDING = 1e-6  # px²: what two areas that only touch can seem to share
@@ -54,7 +55,9 @@ class SlideAgreement:
 
     def sentences(self) -> list[str]:
         """Return the figures in plain words."""
-        annotated, outlined = area_text(self.annotated_mm2), area_text(self.outlined_mm2)
+        annotated, outlined = (
+            f"{area_text(a)} mm²" for a in (self.annotated_mm2, self.outlined_mm2)
+        )
         if not self.annotated_foci and not self.outlined_foci:
             return ["Nothing is annotated, and nothing is outlined."]
         if not self.annotated_foci:
@@ -141,12 +144,6 @@ def _count_holding(foci: shapely.MultiPolygon, points: NDArray[np.object_]) -> i
 
 def _foci(count: int) -> str:
     return "1 focus is" if count == 1 else f"{count} foci are"
-
-
-def area_text(area: float) -> str:
-    """Return an area in mm² to three significant digits."""
-    digits = np.format_float_positional(area, 3, unique=False, fractional=False, trim="-")
-    return f"{digits} mm²"
 
 
 def _percent(share: float) -> str:

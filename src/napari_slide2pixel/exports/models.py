@@ -2,7 +2,6 @@
 
 import copy
 import tempfile
-import warnings
 import zipfile
 from pathlib import Path
 
@@ -54,9 +53,7 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
         ],
     )
     whole = copy.deepcopy(nn.Sequential(model.encoder.network, model.head)).eval()
-    with atomic(out) as draft, warnings.catch_warnings():
-        if card.pooling:  # the head reshapes the features, so the traced batch size does not count
-            warnings.filterwarnings("ignore", "Using len to get tensor shape")
+    with atomic(out) as draft:
         write_bytes(
             draft / CONFIG_FILE, config.model_dump_json(indent=2, exclude_none=True).encode()
         )

@@ -24,7 +24,7 @@ class CellHead(nn.Module):
         """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features."""
         side = self.pooling.cells
         logits = self.weight @ features.reshape(-1, self.weight.shape[1], side * side)
-        return (logits + self.bias[:, None]).reshape(-1, len(self.bias), side, side)
+        return (logits + self.bias[:, None]).reshape(-1, self.bias.shape[0], side, side)
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         window, healthy = self.pooling.window, self.pooling.healthy_logit

@@ -11,11 +11,11 @@ from napari_slide2pixel.evaluating.illustrations import (
     SlideIllustration,
     load_illustrations,
 )
-from napari_slide2pixel.evaluating.whole_slide import area_text
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.reports.colours import ANNOTATION_COLOUR, BLUE, MASK_COLOUR
 from napari_slide2pixel.reports.evaluation_pictures import picture_grid, show_picture
 from napari_slide2pixel.reports.page import figure_text
+from napari_slide2pixel.results.amounts import area_text
 
 _PICTURES, _COLUMNS = 8, 4
 _TRUTHS = {0: "healthy", 1: "lesion"}

@@ -125,7 +125,7 @@ def train_model(
     if head == "cells":
         split = split_slides(data.bags.labels, studies, data.animals, seed, FOLDS)
         cells = tile_size // CELL_PIXELS
-        trained = train_cell_head(data.bags, data.places, studies, split, cells, progress)
+        trained = train_cell_head(data.bags, studies, split, cells, progress)
     else:
         split = split_slides(data.bags.labels, studies, data.animals, seed)
         trained = train_tile_head(data.bags, studies, split, seed, head, finished, progress)

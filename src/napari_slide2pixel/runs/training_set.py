@@ -7,11 +7,11 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.card import EncoderCard
 from napari_slide2pixel.encoders.cells import CELL_PIXELS
 from napari_slide2pixel.encoders.encoder import CALIBRATION_TILES, Encoder, encoder_for
+from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.encoders.weights import Weights
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import cache_folder, digest
@@ -33,9 +33,10 @@ from napari_slide2pixel.runs.estimate import Work, announce_cost
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.cache import CachedFeatures
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
-from napari_slide2pixel.scoring.readouts import block_features, pooled_features
-from napari_slide2pixel.tissue.plan import Tiling, plan_slide
-from napari_slide2pixel.training.bags import Bags
+from napari_slide2pixel.scoring.readouts import Readout, block_features, pooled_features
+from napari_slide2pixel.tissue.plan import SlidePlan, Tiling, plan_slide
+from napari_slide2pixel.training import disturbances
+from napari_slide2pixel.training.bags import BlockBags
 from napari_slide2pixel.training.splits import require_both_classes
 
 Labelled = list[tuple[SlideEntry, int]]
@@ -45,9 +46,7 @@ Labelled = list[tuple[SlideEntry, int]]
 class TrainingSet:
     """The labelled slides' features, with what training must know of each slide."""
 
-    bags: Bags
-    places: list[NDArray[np.int32]]
-    """Each slide's tiles, as (column, row) of its grid."""
+    bags: BlockBags
     slides: list[TrainingSlide]
     animals: list[str]
     mpp: float
@@ -78,6 +77,17 @@ def select_labelled(
 
 
 @dataclass(frozen=True)
+class _Encoded:
+    """What comes back of one slide."""
+
+    features: CachedFeatures
+    content_hash: str
+    calibration_tiles: list[Pixels]
+    tile_size: int
+    disturbances: list[Features]
+
+
+@dataclass(frozen=True)
 class _FeatureTask:
     """Puts one slide's features in the cache, on any worker."""
 
@@ -88,25 +98,40 @@ class _FeatureTask:
     mpp: float | None
 
     def plan(self, entry: SlideEntry, progress: Progress) -> Work:
-        slide = entry.open(self.mpp)
-        encoder = encoder_for(self.card, self.weights, self.side)
-        cells = self.side // CELL_PIXELS if self.card.cut_before else None
-        plan = plan_slide(slide, Tiling(self.side, self.model_mpp, cells=cells), progress=progress)
-        readout = block_features(plan, encoder) if cells else pooled_features(encoder)
-        return Work(slide, plan.grid, encoder, readout)
+        plan, encoder = self._prepare(entry, progress)
+        return Work(plan.slide, plan.grid, encoder, _readout(plan, encoder))
 
-    def __call__(
-        self, item: tuple[SlideEntry, int], progress: Progress
-    ) -> tuple[CachedFeatures, str, list[Pixels], int]:
-        """Return the features, the slide's hash, some tiles for int8, and their size."""
-        work = self.plan(item[0], progress)
-        features = TileFeatures(
-            work.slide, work.grid, work.encoder, Watcher(progress), None, work.readout
-        )
-        features.of(stage="Reading tiles")
-        rows = sample_rows(len(work.grid), item[1])
-        sample = [work.slide.read_tile(work.grid[row], self.side) for row in rows]
-        return features.cache, work.slide.content_hash, sample, work.grid[0].size
+    def __call__(self, item: tuple[SlideEntry, int, int], progress: Progress) -> _Encoded:
+        """Take a slide, with the number of tiles that it gives for int8, and to be disturbed."""
+        entry, for_calibration, to_disturb = item
+        (plan, encoder), watcher = self._prepare(entry, progress), Watcher(progress)
+        slide, grid = plan.slide, plan.grid
+        features = TileFeatures(slide, grid, encoder, watcher, None, _readout(plan, encoder))
+        rows, moved = features.of(stage="Reading tiles"), []
+        if plan.tiling.cells and to_disturb:
+            chosen = disturbances.choose_tiles(plan, to_disturb)
+            readout = disturbances.disturbed_blocks(plan, encoder)
+            copies = TileFeatures(slide, [grid[n] for n in chosen], encoder, watcher, None, readout)
+            moved = disturbances.changes(rows[chosen], copies.of(stage="Disturbing tiles"))
+        sample = [
+            slide.read_tile(grid[n], self.side) for n in sample_rows(len(grid), for_calibration)
+        ]
+        return _Encoded(features.cache, slide.content_hash, sample, plan.size, moved)
+
+    def _prepare(self, entry: SlideEntry, progress: Progress) -> tuple[SlidePlan, Encoder]:
+        cells = self.side // CELL_PIXELS if self.card.cut_before else None
+        tiling = Tiling(self.side, self.model_mpp, cells=cells)
+        plan = plan_slide(entry.open(self.mpp), tiling, progress=progress)
+        return plan, encoder_for(self.card, self.weights, self.side)
+
+
+def _readout(plan: SlidePlan, encoder: Encoder) -> Readout:
+    return block_features(plan, encoder) if plan.tiling.cells else pooled_features(encoder)
+
+
+def _shares(total: int, slides: int) -> list[int]:
+    """Divide some tiles evenly among slides, whatever their number."""
+    return list(map(int, np.diff(np.arange(slides + 1) * total // slides)))
 
 
 def build_training_set(
@@ -133,25 +158,24 @@ def build_training_set(
     assert encoder.weights
     task = _FeatureTask(encoder.card, encoder.weights, encoder.side, model_mpp, mpp)
     announce_cost(entries, task.plan, cache_folder(), workers, notify)
-    # Each slide gives its share of the calibration's tiles, whatever their number.
-    shares = np.diff(np.arange(len(entries) + 1) * CALIBRATION_TILES // len(entries)).tolist()
+    shares = (_shares(total, len(entries)) for total in (CALIBRATION_TILES, disturbances.COPIES))
     outcomes = {}
-    for index, outcome in workers.map(task, list(zip(entries, shares, strict=True))):
+    for index, outcome in workers.map(task, list(zip(entries, *shares, strict=True))):
         outcomes[index] = outcome
-        if workers.are_remote and isinstance(outcome, tuple):
-            np.asarray(outcome[0])  # fails now, not at the end, if the cache is not shared
+        if workers.are_remote and isinstance(outcome, _Encoded):
+            np.asarray(outcome.features)  # fails now, not at the end, if the cache is not shared
 
     names = unique_names((entry.path for entry in entries), {})
-    items, places, slides, animals, sample = [], [], [], [], []
+    items, places, moved, slides, animals, sample = [], [], [], [], [], []
     labels_of_scan, first_name, copies = defaultdict(set), dict[str, str](), []
     for index, (_, label) in enumerate(readable):
-        if isinstance(outcome := outcomes[index], tuple):
-            labels_of_scan[outcome[1]].add(label)
+        if isinstance(outcome := outcomes[index], _Encoded):
+            labels_of_scan[outcome.content_hash].add(label)
     for index, (entry, label) in enumerate(readable):
         if isinstance(outcome := outcomes[index], Slide2PixelError):
             left_out.append(str(outcome))
             continue
-        features, content, tiles, size = outcome
+        features, content = outcome.features, outcome.content_hash
         name = names[entry.path]
         if len(labels_of_scan[content]) > 1:
             left_out.append(f"{entry.path} is the same scan as a slide with the other label.")
@@ -160,8 +184,9 @@ def build_training_set(
             copies.append(f"{name} = {first_name[content]}")
             continue
         items.append(features)
-        places.append(features.corners // size)
-        sample += tiles
+        places.append(features.corners // outcome.tile_size)
+        moved.append(outcome.disturbances)
+        sample += outcome.calibration_tiles
         animals.append(comparable(entry.columns.get("animal", "")))
         slides.append(
             TrainingSlide(name=name, study=entry.study, label=label, content_hash=content)
@@ -169,13 +194,13 @@ def build_training_set(
     labels = [slide.label for slide in slides]
     _require_enough(labels, left_out)
     note = f"{len(copies)} slides are copies of others, and took no part: {', '.join(copies[:5])}."
-    bags = Bags(items, np.array(labels, np.int64))
+    bags = BlockBags(items, np.array(labels, np.int64), places, moved)
     key = digest(
         [(each.folder.name, zlib.crc32(each.corners.tobytes())) for each in items],
         [slide.model_dump() for slide in slides],
     )
     notes = [note] if copies else []
-    return TrainingSet(bags, places, slides, animals, model_mpp, left_out, sample, notes, key)
+    return TrainingSet(bags, slides, animals, model_mpp, left_out, sample, notes, key)
 
 
 def _require_enough(labels: list[int], left_out: list[str], setting: str = "") -> None:

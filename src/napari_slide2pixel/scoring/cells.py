@@ -148,10 +148,10 @@ class CellScorer:
         return rows[:, : side**2].reshape(-1, side, side).astype(np.float32)
 
 
-def familiar_sample(examined_shares: NDArray[np.floating]) -> TileIndices:
+def familiar_sample(examined_shares: NDArray[np.floating], size: int = SAMPLE_TILES) -> TileIndices:
     """Return a seeded sample of the fuller tiles. Slivers would make any slide look strange."""
     fuller = np.flatnonzero(examined_shares >= examined_shares.max() / 2)
-    return fuller[sample_rows(len(fuller), SAMPLE_TILES)]
+    return fuller[sample_rows(len(fuller), size)]
 
 
 @dataclass(frozen=True)

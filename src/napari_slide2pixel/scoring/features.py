@@ -69,6 +69,7 @@ class TileFeatures:
         def work(batch: list[int]) -> Features:
             slide, tiles, read = self._slide, [self._grid[row] for row in batch], self._encoder.read
             pixels = [require_whole(slide, tile, read(slide, tile)) for tile in tiles]
+            pixels = list(map(self._readout.alter, tiles, pixels))
             return self._readout.reduce(tiles, engine.features(pixels))
 
         waiting, done = self._in_order(rows), 0

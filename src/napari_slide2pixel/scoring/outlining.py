@@ -28,44 +28,36 @@ from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.morphology import grown, small_parts
 
-_EDGE_HEIGHT = 0.45  # of the peak above healthy tissue
+_EDGE_HEIGHT = 0.52  # of the peak above healthy tissue
 # As shares of a block's side:
 _SMOOTHING, _PEAK_REACH, _SMALLEST_FOCUS = 3 / 8, 1.5, 0.5
-_DENSITY_STEP = 0.15  # cells that differ so much in optical density are hardly averaged
+_COLOUR_NOISE = 0.017  # differences in optical density below this guide no edge
 _STEEPEST = 0.25
 
 
 class Outliner:
-    """Finds the foci of one slide. It keeps the brightness that it reads, for a second call."""
+    """Finds the foci of one slide. It keeps the colours that it reads, for a second call."""
 
     def __init__(self, slide: Slide, grid: CellGrid, pooling: Pooling) -> None:
         self._slide, self._grid, self._pooling = slide, grid, pooling
         self._block = grid.side / BLOCKS
-        self._density = np.zeros(grid.examined.shape, np.float32)
+        self._density = np.zeros((3, *grid.examined.shape), np.float32)
         self._is_read = np.zeros(len(grid.tiles), bool)
 
     def smoothed(self, logits: CellValues, indices: TileIndices) -> CellValues:
-        """Return some tiles' logits, averaged over near cells of like brightness; else NaN."""
+        """Return some tiles' logits, smoothed along the tissue's colours; NaN where unexamined."""
         grid, spread = self._grid, _SMOOTHING * self._block
-        reach, side = round(2 * spread), grid.side
+        margin = 2 * round(2 * spread)
+        inner = np.s_[:, margin:-margin, margin:-margin]
         self._read_density(grid.neighbours(indices))
-        smooth = np.empty((len(indices), side, side), np.float32)
+        smooth = np.empty((len(indices), grid.side, grid.side), np.float32)
         for part in in_parts(len(indices)):
-            own = indices[part]
-            values, examined, density = (
-                grid.widened(each, own, reach) for each in (logits, grid.examined, self._density)
+            values, examined, *colours = (
+                grid.widened(each, indices[part], margin)
+                for each in (logits, grid.examined, *self._density)
             )
-            total, weights = np.zeros((2, len(own), side, side), np.float32)
-            centre = self._density[own]
-            for down, across in np.ndindex(2 * reach + 1, 2 * reach + 1):
-                if (distance := (down - reach) ** 2 + (across - reach) ** 2) <= reach**2:
-                    near = np.s_[:, down : down + side, across : across + side]
-                    unlike = np.square((density[near] - centre) / _DENSITY_STEP)
-                    weight = np.exp(-0.5 * (unlike + distance / spread**2)) * examined[near]
-                    total += weight * values[near]
-                    weights += weight
-            smooth[part] = total / np.where(grid.examined[own], weights, np.nan)
-        return smooth
+            smooth[part] = _guided(values, examined, np.stack(colours, -1), spread)[inner]
+        return np.where(grid.examined[indices], smooth, np.float32(np.nan))
 
     def foci(
         self, logits: CellValues, windows: CellValues
@@ -158,17 +150,50 @@ class Outliner:
         window = self._pooling.window
         above = above & ~small_parts(above, (_SMALLEST_FOCUS * self._block) ** 2)
         kept = ndimage.binary_propagation(seeds & above, mask=above)
-        # A suspected window with no such region near it must have an outline too.
+        # A suspected window whose centre is on no region takes those in it, or else is outlined.
+        kept |= (
+            ndimage.binary_propagation(grown(seeds & ~grown(kept, window), window), mask=above)
+            & above
+        )
         kept |= grown(seeds & ~grown(kept, window), self._block) & examined
-        labels, _ = ndimage.label(kept := ndimage.binary_propagation(seeds & kept, mask=kept))
-        return labels, np.where(kept, labels, ndimage.maximum_filter(labels, window))
+
+        def owners(labels: NDArray[np.int32]) -> NDArray[np.int32]:
+            return np.where(labels, labels, ndimage.maximum_filter(labels, window))
+
+        labels, _ = ndimage.label(kept)
+        labels[~np.isin(labels, owners(labels)[seeds])] = 0
+        return labels, owners(labels)
 
     def _read_density(self, indices: TileIndices) -> None:
         side = self._grid.side
         for index in indices[~self._is_read[indices]]:
             box = self._grid.tiles[index].box
             light = (self._slide.read_scaled(box, side, side) + np.float32(1)) / 256
-            self._density[index], self._is_read[index] = -np.log(light).mean(axis=-1), True
+            self._density[:, index] = -np.log(light).transpose(2, 0, 1)
+            self._is_read[index] = True
+
+
+def _guided(
+    values: CellValues, weights: CellValues, colours: NDArray[np.float32], spread: float
+) -> CellValues:
+    """Return a guided filter's output: around each cell, the values are fitted by the colours."""
+
+    def blurred(planes: NDArray[np.float32]) -> NDArray[np.float32]:
+        options = {"mode": "constant", "radius": round(2 * spread), "axes": (1, 2)}
+        return np.asarray(ndimage.gaussian_filter(planes, spread, **options))
+
+    total = np.maximum(blurred(weights), 1e-6)
+
+    def near(planes: NDArray[np.float32]) -> NDArray[np.float32]:
+        channels = (..., *[None] * (planes.ndim - weights.ndim))
+        return np.asarray(blurred(planes * weights[channels]) / total[channels])
+
+    mean, colour = near(values), near(colours)
+    joint = near(colours * values[..., None]) - colour * mean[..., None]
+    variance = near(colours[..., None] * colours[..., None, :])
+    variance += _COLOUR_NOISE**2 * np.eye(3) - colour[..., None] * colour[..., None, :]
+    slopes = np.linalg.solve(variance, joint[..., None])[..., 0].astype(np.float32)
+    return np.asarray((near(slopes) * colours).sum(-1) + near(mean - (slopes * colour).sum(-1)))
 
 
 def _outline(

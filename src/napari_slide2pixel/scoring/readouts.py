@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.files.storage import digest
-from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.windows import BLOCKS
@@ -26,6 +26,8 @@ class Readout:
     width: int
     reduce: Callable[[Sequence[Tile], Features], Features]
     dtype: type[np.floating] = np.float32
+    alter: Callable[[Tile, Pixels], Pixels] = lambda tile, pixels: pixels
+    """Changes a tile before the encoder sees it."""
 
 
 def pooled_features(encoder: Encoder) -> Readout:

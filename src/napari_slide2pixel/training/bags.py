@@ -44,3 +44,16 @@ class Bags:
                     f"A bag of shape {bag.shape} is not a finite (tiles, features) array."
                 )
             yield torch.from_numpy(bag)
+
+
+@dataclass(frozen=True)
+class BlockBags(Bags):
+    """Bags with what a cell model needs besides.
+
+    Attributes:
+        places: For each slide, its tiles as (column, row) of its grid.
+        disturbances: For each slide, how the blocks of a few tiles moved when these were disturbed.
+    """
+
+    places: Sequence[NDArray[np.integer]]
+    disturbances: Sequence[Sequence[NDArray[np.float32]]]

@@ -1,9 +1,10 @@
 """Linear scorers of cells, from slide labels alone.
 
-Every cell of a lesion-free slide is healthy, which gives healthy tissue's mean and covariance. A
-scorer is the matched filter for the lesion's mean features against that background. Those features
-are found by turns: from a first guess, take the blocks that score as healthy tissue rarely does,
-average them, and filter again.
+A scorer is the matched filter for the lesion's mean features. Its background is the tissue's
+covariance, to which is added what else should not count: how disturbed copies of tiles move, and
+how slides of one label differ. The lesion's features are found by turns: from a first guess, take
+the blocks that score high for their slide and as healthy tissue rarely does, average them, and
+filter again.
 
 The scorers of all folds are the columns of one matrix, so that each step reads each slide once.
 """
@@ -19,18 +20,26 @@ from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.models.windows import BLOCKS, in_parts
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
-from napari_slide2pixel.training.bags import Bags, Indices
+from napari_slide2pixel.training.bags import BlockBags, Indices
 
-SHRINKAGES = (0.3, 3.0, 30.0)
+SHRINKAGES = (0.3, 2.0, 10.0)
 """Added to the standardised covariance. A low one finds subtle lesions, and a high one ignores what
 only tells laboratories apart."""
+_LESION_WEIGHTS = (0.0, 0.5, 0.75)
+"""What lesion slides count for in the background, at each shrinkage. A lesion that fills much of a
+slide must also be told from the tissue beside it, of which healthy slides may have little."""
 STARTS = ("mean", "rarest", "maxima")
 """First guesses at the lesion: a slide's mean, its block least like health's oddities, and the
 highest value of each feature."""
-ROUNDS = 4
+ROUNDS = 5
 _LEAST_EXAMINED = 0.4
-_LESION_ODDS = 3  # a score marks lesion if it is so much commoner on lesion slides
+_LESION_ODDS = 1.5  # a score marks lesion if it is so much commoner on lesion slides
+_PEAK_SHARE = 0.42  # and reaches so much of its slide's highest
 _ODD_BLOCKS, _MOST_KNOWN_ODDITIES, _ODDNESS_SHRINKAGE = 32, 4096, 0.03
+# How much the moves of disturbed blocks and whole tiles count, beside healthy tissue's variance. A
+# window averages away what differs from block to block, but not what all blocks share.
+_BLOCK_MOVES, _TILE_MOVES = 2, 10
+_SLIDE_DIFFERENCES = 0.2  # for each unit of shrinkage
 _BINS, _BINS_PER_DEVIATION = 400, 10
 
 
@@ -55,22 +64,22 @@ def candidate_names() -> list[tuple[float, str]]:
     return [(shrinkage, start) for shrinkage in SHRINKAGES for start in STARTS]
 
 
-def fit_filters(bags: Bags, parts: Sequence[Indices], progress: Progress) -> Filters:
+def fit_filters(bags: BlockBags, parts: Sequence[Indices], progress: Progress) -> Filters:
     """Return candidates for each fit: leaving out each part in turn, and last none."""
     slides = _Slides(bags, parts, progress)
     background = _Background(slides)
     lesion = _first_guesses(slides, background).repeat(1, len(SHRINKAGES), 1)
     for _ in range(ROUNDS):
         filters = background.filters(lesion)
-        lesion = _mean_above(slides, filters, _bars(slides, filters)) - background.mean[:, None]
+        lesion = _mean_above(slides, filters, _bars(slides, filters)) - background.centres
     return background.filters(lesion)
 
 
 class _Slides:
     """The slides' blocks, streamed, with the fits that each slide takes part in."""
 
-    def __init__(self, bags: Bags, parts: Sequence[Indices], progress: Progress) -> None:
-        self._bags, self._progress = bags, progress
+    def __init__(self, bags: BlockBags, parts: Sequence[Indices], progress: Progress) -> None:
+        self.bags, self._progress = bags, progress
         self.part_of: NDArray[np.intp] = np.empty(len(bags), np.intp)
         for number, part in enumerate(parts):
             self.part_of[part] = number
@@ -87,14 +96,14 @@ class _Slides:
 
         With `wide`, the means of all squares of 2 x 2 blocks in a tile take the blocks' place.
         """
-        wanted = [n for n, own in enumerate(self._bags.labels) if label in (None, own)]
+        wanted = [n for n, own in enumerate(self.bags.labels) if label in (None, own)]
         for done, index in enumerate(wanted):
             self._progress(stage, done, len(wanted))
-            shares, means = split_blocks(np.asarray(self._bags.items[index]))
+            shares, means = split_blocks(np.asarray(self.bags.items[index]))
             if wide:
                 shares, means = _squares(shares, means)
             blocks = means[shares >= min(_LEAST_EXAMINED, shares.max())]
-            yield int(self._bags.labels[index]), self.part_of[index], torch.from_numpy(blocks)
+            yield int(self.bags.labels[index]), self.part_of[index], torch.from_numpy(blocks)
 
 
 def _squares(shares: Features, means: Features) -> tuple[Features, Features]:
@@ -116,30 +125,35 @@ def _pieces(blocks: torch.Tensor) -> Iterator[torch.Tensor]:
 
 
 class _Background:
-    """Healthy tissue's mean and covariance, for each fit. Every slide weighs the same."""
+    """What the lesion is to be told from, for each fit. Slides of one label weigh the same."""
 
     def __init__(self, slides: _Slides) -> None:
-        sums = products = torch.zeros(0)
-        for _, part, blocks in slides.stream("Measuring healthy tissue", label=0):
-            if not sums.numel():
-                sums = torch.zeros(len(slides.trains), blocks.shape[1], dtype=torch.float64)
-                products = sums.new_zeros(*sums.shape, blocks.shape[1])
-            for piece in _pieces(blocks):
-                sums[part] += piece.sum(0) / len(blocks)
-                products[part] += piece.T @ piece / len(blocks)
-        shares = (slides.trains / slides.counts[0]).T.double()
-        mean = shares @ sums
-        covariance = torch.tensordot(shares, products, 1) - mean[:, :, None] * mean[:, None]
-        spread = covariance.diagonal(0, 1, 2).clamp(min=0).sqrt()
-        spread += 0.05 * spread.mean(1, keepdim=True) + 1e-6  # some channels are never active
-        variances, axes = torch.linalg.eigh(covariance / spread[:, :, None] / spread[:, None])
-        self.mean, self._variances = mean.float(), variances.clamp(min=0).float()
-        self._axes = (axes / spread[:, :, None]).float()
+        slide_means, means, products = _moments(slides)
+        weights = torch.tensor([(1 - own, own) for own in _LESION_WEIGHTS]).double()
+        centres = torch.tensordot(weights, means, 1).swapaxes(0, 1)
+        self.mean = means[0].float()
+        """(fits, channels): healthy tissue's."""
+        self.centres = centres.repeat_interleave(len(STARTS), 1).float()
+        """(fits, candidates, channels): the mean of each candidate's background."""
+        self._covariance = (products[0] - means[0, :, :, None] * means[0, :, None]).float()
+        roots, whitenings = [], []
+        for fit, healthy in enumerate(map(torch.Tensor.double, self._covariance)):
+            spread = healthy.diagonal().clamp(min=0).sqrt()
+            spread += 0.05 * spread.mean() + 1e-6  # some channels are never active
+            floor, identity = spread.square().diag(), torch.eye(len(spread))
+            shrunk = floor + _SLIDE_DIFFERENCES * _slide_differences(slides, fit, slide_means)
+            backgrounds = torch.tensordot(weights, products[:, fit], 1)
+            backgrounds -= centres[fit, :, :, None] * centres[fit, :, None]
+            backgrounds += _moves(slides, fit, len(spread))
+            backgrounds += torch.tensor(SHRINKAGES)[:, None, None] * shrunk
+            roots.append(torch.linalg.cholesky(backgrounds).float())
+            root = torch.linalg.cholesky(healthy + _ODDNESS_SHRINKAGE * floor, upper=True)
+            whitenings.append(torch.linalg.solve_triangular(root.float(), identity, upper=True))
+        self._roots, self._whitenings = roots, whitenings
 
     def whitened(self, blocks: torch.Tensor, fit: int) -> torch.Tensor:
         """Return blocks in a space where distances are Mahalanobis distances."""
-        along = (blocks.float() - self.mean[fit]) @ self._axes[fit]
-        return along / (self._variances[fit] + _ODDNESS_SHRINKAGE).sqrt()
+        return (blocks.float() - self.mean[fit]) @ self._whitenings[fit]
 
     def oddest(self, blocks: torch.Tensor, fit: int, count: int) -> torch.Tensor:
         """Return the blocks that are farthest from healthy tissue's mean."""
@@ -148,11 +162,56 @@ class _Background:
 
     def filters(self, lesion: torch.Tensor) -> Filters:
         """Take (fits, candidates, channels): how the lesion differs from healthy tissue."""
-        shrinkage = torch.tensor([own for own, _ in candidate_names()])[:, None]
-        along = (lesion @ self._axes) / (self._variances[:, None] + shrinkage)
-        deviation = (along.square() * self._variances[:, None]).sum(-1, keepdim=True).sqrt()
-        weights = (along / deviation.clamp(min=1e-12)) @ self._axes.mT
+        solved = [
+            torch.cholesky_solve(starts.T, root).T
+            for own, roots in zip(lesion, self._roots, strict=True)
+            for starts, root in zip(own.split(len(STARTS)), roots, strict=True)
+        ]
+        weights = torch.cat(solved).reshape(lesion.shape)
+        variance = (weights @ self._covariance * weights).sum(-1, keepdim=True)
+        weights /= variance.clamp(min=1e-24).sqrt()
         return Filters(weights, -(weights * self.mean[:, None]).sum(-1))
+
+
+def _moments(slides: _Slides) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """Return each slide's mean; and for (labels, fits) the blocks' mean and second moment."""
+    own, sums, products = [], torch.zeros(0), torch.zeros(0)
+    for label, part, blocks in slides.stream("Measuring the tissue"):
+        if not sums.numel():
+            sums = torch.zeros(2, len(slides.trains), blocks.shape[1], dtype=torch.float64)
+            products = sums.new_zeros(*sums.shape, blocks.shape[1])
+        own.append(_mean(blocks))
+        sums[label, part] += own[-1]
+        for piece in _pieces(blocks):
+            products[label, part] += piece.T @ piece / len(blocks)
+    shares = (slides.trains.T / slides.counts[:, :, None]).double()
+    second = (shares @ products.flatten(2)).unflatten(2, products.shape[2:])
+    return torch.stack(own), shares @ sums, second
+
+
+def _slide_differences(slides: _Slides, fit: int, means: torch.Tensor) -> torch.Tensor:
+    """Return the covariance of a fit's training slides' means, about their own label's mean."""
+    labels, trains = torch.from_numpy(slides.bags.labels), slides.trains[slides.part_of, fit] > 0
+    groups = [means[trains & (labels == label)].double() for label in (0, 1)]
+    return _second_moment(torch.cat([own - own.mean(0) for own in groups]))
+
+
+def _moves(slides: _Slides, fit: int, channels: int) -> torch.Tensor:
+    """Return the second moment of what disturbing did to a fit's training slides."""
+    owners = np.flatnonzero(slides.trains[slides.part_of, fit])
+    tiles = [torch.from_numpy(each) for own in owners for each in slides.bags.disturbances[own]]
+    if not tiles:
+        return torch.zeros(channels, channels)
+    whole = torch.stack([each.mean(0) for each in tiles])
+    return _BLOCK_MOVES * _second_moment(torch.cat(tiles)) + _TILE_MOVES * _second_moment(whole)
+
+
+def _second_moment(rows: torch.Tensor) -> torch.Tensor:
+    return rows.T @ rows / len(rows)
+
+
+def _mean(blocks: torch.Tensor) -> torch.Tensor:
+    return torch.stack([piece.sum(0) for piece in _pieces(blocks)]).sum(0) / len(blocks)
 
 
 def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
@@ -164,7 +223,7 @@ def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
     share = max(1, min(_ODD_BLOCKS, _MOST_KNOWN_ODDITIES // int(slides.counts[0, -1])))
     for label in (0, 1):
         for _, part, blocks in slides.stream("Finding unusual tissue", label, wide=True):
-            mean = torch.stack([piece.sum(0) for piece in _pieces(blocks)]).sum(0) / len(blocks)
+            mean = _mean(blocks)
             for fit in slides.trains[part].nonzero()[:, 0].tolist():
                 odd, rarest = background.oddest(blocks, fit, _ODD_BLOCKS if label else share), mean
                 if label:  # dust and folds are odd too, but healthy slides have their like
@@ -204,8 +263,10 @@ def _mean_above(slides: _Slides, filters: Filters, bars: torch.Tensor) -> torch.
     """Return (fits, candidates, channels): the mean of the blocks that are taken for lesion."""
     sums, counts = torch.zeros_like(filters.weights), torch.zeros_like(filters.biases)
     for _, part, blocks in slides.stream("Looking for the lesion", label=1):
-        for piece in _pieces(blocks):
-            taken = (filters.scores(piece) >= bars) * slides.trains[part][:, None] / len(blocks)
+        scores = [filters.scores(piece) for piece in _pieces(blocks)]
+        own_bars = torch.maximum(bars, _PEAK_SHARE * torch.cat(scores).amax(0))
+        for piece, own in zip(_pieces(blocks), scores, strict=True):
+            taken = (own >= own_bars) * slides.trains[part][:, None] / len(blocks)
             sums += torch.tensordot(taken, piece, ([0], [0]))
             counts += taken.sum(0)
     return sums / counts.clamp(min=1e-30)[..., None]

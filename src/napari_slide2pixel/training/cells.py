@@ -14,7 +14,7 @@ from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.windows import BLOCKS, fewest_cells, in_parts, window_of
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
-from napari_slide2pixel.training.bags import Bags, Indices
+from napari_slide2pixel.training.bags import BlockBags, Indices
 from napari_slide2pixel.training.cell_filters import STARTS, Filters, candidate_names, fit_filters
 from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
 from napari_slide2pixel.training.records import CellChoice
@@ -23,7 +23,6 @@ WINDOW_BLOCKS = (2, 1, 3, 4)
 """The sides of the windows that are tried. A tie goes to the earlier one."""
 SENSITIVITY = 0.9
 _LOWEST_CUT_OFF, _SLOPES = 0.1, (0.5, 3.0)
-_TIE = 0.5  # standard errors; few enough that one slide can decide among nearly perfect candidates
 
 
 @dataclass(frozen=True)
@@ -34,29 +33,25 @@ class CellFit:
     choice: CellChoice
     fold_choices: list[CellChoice]
     test_logits: Logits
-    """Each slide's, from a scorer and a choice that its part had no say in."""
+    """Each slide's, from a scorer that did not see its part, and a choice made on the others."""
     validation_logits: Logits
     """Each slide's under the final choice, from a scorer that did not see its part."""
 
 
 def fit_cells(
-    bags: Bags,
-    places: Sequence[NDArray[np.integer]],
+    bags: BlockBags,
     parts: Sequence[Indices],
     cells: int,
     progress: Progress,
 ) -> CellFit:
-    """Train on bags of block features. Every part is tested once.
-
-    `places` holds each slide's tiles as (column, row), and a tile has `cells` a side.
-    """
+    """Train on tiles of `cells` a side. Every part is tested once."""
     filters, labels = fit_filters(bags, parts, progress), bags.labels
     tops = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS)))
     for fold, part in enumerate(parts):
         progress("Testing", fold, len(parts))
         for index in part:
             rows = np.asarray(bags.items[index])
-            tops[index] = _top_windows(rows, places[index], filters, fold, cells)
+            tops[index] = _top_windows(rows, bags.places[index], filters, fold, cells)
 
     test_logits, fold_choices = np.empty(len(bags)), []
     for part in parts:
@@ -138,19 +133,20 @@ def _overlap(scores: Logits, labels: SlideLabels) -> NDArray[np.float64]:
 
 
 def _is_tied(overlap: NDArray[np.float64], best: NDArray[np.float64], labels: SlideLabels) -> bool:
-    """Return whether chance could explain the difference, by DeLong's paired standard error."""
+    """Return whether the difference is within one of DeLong's paired standard errors."""
     worse_by = overlap - best
     variance = sum(own.var() / len(own) for own in (worse_by[labels == 0], worse_by[labels == 1]))
-    return bool(worse_by.mean() <= _TIE * variance**0.5)
+    return bool(worse_by.mean() <= variance**0.5)
 
 
 def choose_cut_off(scores: Logits, labels: SlideLabels, sensitivity: float) -> float:
     """Return the cut-off with the most sensitivity plus specificity, of those sensitive enough.
 
-    It lies midway between two slides' scores, so in the middle of any gap between the classes.
+    It lies a third of the way from one slide's score to the next. In a gap between the classes it
+    is thus nearer to the healthy slides: a new lesion may be fainter than any that was seen.
     """
     ordered = np.unique(scores)
-    candidates = np.r_[ordered[0] - 1e-6, (ordered[1:] + ordered[:-1]) / 2]
+    candidates = np.r_[ordered[0] - 1e-6, ordered[:-1] + np.diff(ordered) / 3]
     lesion, healthy = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
     found = 1 - np.searchsorted(lesion, candidates) / len(lesion)
     cleared = np.searchsorted(healthy, candidates) / len(healthy)

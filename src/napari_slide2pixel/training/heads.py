@@ -14,7 +14,7 @@ from napari_slide2pixel.models.familiarity import FamiliarTiles
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.cells import familiar_sample
 from napari_slide2pixel.scoring.readouts import split_blocks
-from napari_slide2pixel.training.bags import Bags, Indices
+from napari_slide2pixel.training.bags import Bags, BlockBags, Indices
 from napari_slide2pixel.training.cells import fit_cells
 from napari_slide2pixel.training.figures import ranks_above_chance, slide_figures
 from napari_slide2pixel.training.fit import HeadChoice, fit_with_restarts, nothing_learned
@@ -69,15 +69,14 @@ def train_tile_head(
 
 
 def train_cell_head(
-    bags: Bags,
-    places: Sequence[np.ndarray],
+    bags: BlockBags,
     studies: Sequence[str],
     split: Split,
     cells: int,
     progress: Progress,
 ) -> TrainedHead:
-    """Train a cell model on block features. `places` and `cells` are as for `fit_cells`."""
-    fit, everyone = fit_cells(bags, places, split.parts, cells, progress), np.arange(len(bags))
+    """Train a cell model on block features. A tile has `cells` a side."""
+    fit, everyone = fit_cells(bags, split.parts, cells, progress), np.arange(len(bags))
 
     def record(choice: CellChoice, slides: Indices) -> FitRecord:
         return FitRecord(

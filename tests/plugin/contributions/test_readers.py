@@ -10,6 +10,7 @@ import shapely
 from PIL import Image
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.demo.study import SAMPLE
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.shapes import annotations_of
 from napari_slide2pixel.plugin.contributions import samples
@@ -59,7 +60,7 @@ def test_every_backend_opens_in_the_viewer(user, tmp_path):
 def test_the_synthetic_sample_comes_with_its_outlines(user):
     slide_layer, shapes = user.viewer.open_sample(PLUGIN, "synthetic-liver")
     assert "synthetic" in slide_layer.name
-    assert shapes.nshapes == 3
+    assert shapes.nshapes == SAMPLE.foci
     assert np.array_equal(shapes.scale, slide_layer.scale)
 
 

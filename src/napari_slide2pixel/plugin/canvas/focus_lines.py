@@ -75,7 +75,8 @@ def segments_of(lines: NDArray[np.object_]) -> Points:
     """Return the start and the run of each straight piece of some lines, as a layer's data."""
     points, owners = shapely.get_coordinates(shapely.get_parts(lines), return_index=True)
     data = to_data(points)
-    return np.stack([data[:-1], np.diff(data, axis=0)], axis=1)[owners[:-1] == owners[1:]]
+    pieces = np.stack([data[:-1], np.diff(data, axis=0)], axis=1)
+    return np.asarray(pieces[owners[:-1] == owners[1:]])
 
 
 def _square(box: Box) -> shapely.Polygon:

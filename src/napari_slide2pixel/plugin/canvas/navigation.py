@@ -23,6 +23,7 @@ from napari_slide2pixel.results.foci import Focus
 Stop = TypeVar("Stop")
 _CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
 _LINE_WIDTH = 2.5  # screen pixels
+_THINNER = 0.6
 _CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
 _CLOSE_UP_OPACITY = 0.08
 
@@ -98,14 +99,16 @@ class Navigation:
         magnification = self._viewer.scene.camera.zoom * view.layer.scale[-1]
         width = 2.0 ** round(math.log2(_LINE_WIDTH / magnification))
         view.draw_foci(width, self.in_view(view))
+        # An annotation lies on top of the model's outline, and must not hide it where they agree.
+        thinner = _THINNER * width if Role.OUTLINES in view.overlays else width
         for layer in filter(view.owns, self._views.shapes_here()):
             is_ours = self._views.registry.role_of(layer) is not None
-            if is_ours and self._is_new(layer, width):
-                layer.edge_width = layer.current_edge_width = width
+            if is_ours and self._is_new(layer, thinner):
+                layer.edge_width = layer.current_edge_width = thinner
         for role, own in (
-            (Role.OUTLINES, 0.75 * width),
-            (Role.DISMISSED_FOCI, 0.75 * width),
-            (Role.FRAME, width / 2 if session.result and session.result.has_cells else width),
+            (Role.OUTLINES, width),
+            (Role.DISMISSED_FOCI, width),
+            (Role.FRAME, thinner),
             (Role.DISMISSED, width),
             (Role.SHIFTED, width / 2),
             (Role.TILES, width / 2),

@@ -10,11 +10,12 @@ from napari_slide2pixel.annotations.truth import Centres, Truth, pixel_centres
 from napari_slide2pixel.geometry import Mask, Tile
 from napari_slide2pixel.plugin.canvas.placement import layer_to_slide
 from napari_slide2pixel.plugin.canvas.registry import Role
-from napari_slide2pixel.plugin.canvas.shapes import annotations_of
+from napari_slide2pixel.plugin.canvas.shapes import annotations_of, source_of
 from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.canvas.views import SlideViews
 
 ANY_LABEL = "Any label"
+_MODELS_MARK = "outlined by a model"
 
 
 class PaintedLabels(Truth):
@@ -61,6 +62,13 @@ def truth_layers(views: SlideViews) -> list[Layer]:
         return (is_flat_labels or isinstance(layer, Shapes)) and role in (None, Role.ANNOTATIONS)
 
     return list(filter(serves, views.layers_here()))
+
+
+def came_from_a_model(layer: Layer | None) -> bool:
+    """Tell whether a layer was read from a file of a model's outlines."""
+    source = None if layer is None else source_of(layer)
+    properties = (each.extras.get("properties", {}) for each in source.regions) if source else ()
+    return any(each.get("name") == _MODELS_MARK for each in properties)
 
 
 def truth_of(layer: Layer, view: SlideView) -> Truth:

@@ -14,6 +14,7 @@ from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.results.calls import is_suspected
 from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
 
@@ -102,9 +103,9 @@ class Result:
         return tile in self._asked_about
 
     def current_score(self, tile: Tile) -> float:
-        """Return a tile's score after dismissals. An explained tile's is exact, if screened too."""
+        """Return a tile's score after dismissals. Explaining a screened tile makes it exact."""
         explanation = self._explanations.get(tile)
-        if explanation and tile not in self._on_dismissed_foci:
+        if explanation and tile not in self._lowered:
             return explanation.score
         return self.score_of[tile]
 
@@ -143,7 +144,6 @@ class Result:
     def _take_dismissed(self, dismissed: frozenset[Tile]) -> None:
         self._dismissed = dismissed
         self.standing = self.scores.without(dismissed) if dismissed else self.scores
-        gone = (focus for focus in self.foci if focus.peak in dismissed)
-        self._on_dismissed_foci = {tile for focus in gone for tile in focus.tile_logits}
+        self._lowered = tiles_lowered(self.scores, dismissed) if dismissed else set()
         shown = self.standing if self.has_cells else self.scores
-        self.score_of = dict(zip(shown.grid, shown.tiles["score"], strict=True))
+        self.score_of: dict[Tile, float] = dict(zip(shown.grid, shown.tiles["score"], strict=True))

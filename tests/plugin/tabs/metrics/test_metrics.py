@@ -85,8 +85,9 @@ def test_the_whole_slide_is_compared_with_a_file_and_with_what_is_drawn(user, tm
         own = user.metrics.whole_slide.agreement
         return own.found_share, own.foci_found, own.false_foci, own.annotated_mm2
 
-    user.open_results(fabricated.write_outlined(tmp_path))
+    user.open_results(results := fabricated.write_outlined(tmp_path))
     user.click_row(0)
+    user.open_annotations(results / "slides" / "a" / "outlines.geojson")  # not taken for the truth
     assert figures() == pytest.approx((0.5, 1, 1, 0.0016))
     assert "cover 50% of the annotated area" in user.metrics.whole_slide.text.text()
     drawn = user.draw_box(10, 10, 70, 70)
@@ -96,6 +97,8 @@ def test_the_whole_slide_is_compared_with_a_file_and_with_what_is_drawn(user, tm
     user.will_choose(tmp_path / "metrics.csv")
     user.press(user.metrics.export_button)
     assert pd.read_csv(tmp_path / "metrics.csv")["slide_false_foci"].tolist() == [2]
+    user.metrics.layer_box.value = user.viewer.layers["outlines annotations"]
+    user.wait(lambda: "A model drew these" in user.metrics.strays.text())
 
 
 def test_annotations_are_measured_with_no_outlines_to_compare(user, three):

@@ -8,6 +8,7 @@ from qtpy.QtCore import Qt
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.tabs.study.rows import AREA, FOCI, SHARE, SLIDE
 from tests import fabricated
+from tests.plugin.user import LEFT
 
 
 def listed(user):
@@ -32,6 +33,12 @@ def test_the_key_steps_through_every_focus_and_past_a_dismissed_one(user, tmp_pa
     user.click_slide(50, 55)
     assert user.score.foci.table.currentRow() == 2
     user.go_to(user.score)
+    table = user.score.foci.table
+    user.qtbot.mouseClick(
+        table.viewport(), LEFT, pos=table.visualItemRect(table.item(1, 0)).center()
+    )
+    user.qtbot.keyClick(table, "n")
+    assert state.focus.outline.equals(foci[2][0])
     user.press(user.score.foci.dismiss_button)
     assert "Type your name" in user.score.foci.message.text()
     assert not state.result.dismissed

@@ -47,7 +47,7 @@ def from_manifest_to_verdict(user, manifest, lesion, folder):
         "R",
     ]
     user.study.pages.setCurrentWidget(user.study.doses)
-    assert "Scores rise with dose" in user.study.doses.summary.text()
+    assert "Lesion area rises with dose" in user.study.doses.summary.text()
     assert (folder / "model" / "report.html").exists()
     assert (folder / "results" / "report.html").exists()
 

@@ -21,7 +21,7 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.shapes import annotation_layer_data, save_annotations
-from napari_slide2pixel.plugin.canvas.truths import truth_layers, truth_of
+from napari_slide2pixel.plugin.canvas.truths import came_from_a_model, truth_layers, truth_of
 from napari_slide2pixel.plugin.qt.controls import Plot, Table, Text, button, form, offer
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_file, ask_for_folder
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
@@ -222,9 +222,10 @@ class MetricsWidget(Tab):
         """List the layers to compare with. The user's choice stays until a new layer comes."""
         layers = truth_layers(self.canvas.views)
         view, chosen = self.canvas.current, self.layer_box.value
-        new = [layer for layer in layers if layer not in self._known_layers]
+        by_people = [layer for layer in layers if not came_from_a_model(layer)]
+        new = [layer for layer in by_people if layer not in self._known_layers]
         if layers and (new or chosen not in layers):
-            chosen = (new or layers)[-1]
+            chosen = (new or by_people or layers)[-1]
         self._known_layers = layers
         offer(self.layer_box, [(layer.name, layer) for layer in layers], chosen)
         self.save_button.setEnabled(bool(view and layers and isinstance(chosen, Shapes)))
@@ -247,7 +248,10 @@ class MetricsWidget(Tab):
         view, result, layer = self.canvas.current, session.result, self.layer_box.value
         annotations = truth_of(layer, view) if view and layer else Annotations([])
         if view and isinstance(annotations, Annotations):
-            self.strays.say(annotations.stray_note(view.slide.bounds), alarm=True)
+            notes = [annotations.stray_note(view.slide.bounds)]
+            if came_from_a_model(layer):
+                notes.append("A model drew these outlines. They are no check on a model.")
+            self.strays.warn(" ".join(notes).strip())
         else:
             self.strays.say("")
         class_name = self._offer_classes(annotations, result.card.lesion if result else "")

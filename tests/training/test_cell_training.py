@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+from sklearn.metrics import roc_auc_score
+
+from napari_slide2pixel.progress import no_progress
+from napari_slide2pixel.training.bags import BlockBags
+from napari_slide2pixel.training.cells import choose_cut_off, fit_cells
+
+CHANNELS, SLIDES = 24, 30
+LABELS = (np.arange(SLIDES) % 3 == 0).astype(np.int64)
+PARTS = np.array_split(np.arange(SLIDES), 5)
+LESION = np.r_[np.ones(6), np.zeros(CHANNELS - 6)] / 6**0.5
+
+
+def fit(tiles, lesion_blocks, strength, labels=LABELS, dust=0):
+    """Train on square slides of block features, in which a square of blocks is moved."""
+    rng, bags, side = np.random.default_rng(0), [], 4 * tiles
+    for has_lesion in LABELS:
+        blocks = rng.normal(size=(side, side, CHANNELS)) + rng.normal(0, 0.1, CHANNELS)
+        blocks[*rng.integers(side, size=(2, 3)), 10:] += dust * rng.random((3, CHANNELS - 10))
+        if has_lesion:
+            y, x = rng.integers(side - lesion_blocks + 1, size=2)
+            blocks[y : y + lesion_blocks, x : x + lesion_blocks] += strength * LESION
+        rows = blocks.reshape(tiles, 4, tiles, 4, -1).swapaxes(1, 2).reshape(tiles**2, -1)
+        bags.append(np.hstack([np.ones((tiles**2, 16)), rows]).astype(np.float16))
+    places = np.array([(column, row) for row in range(tiles) for column in range(tiles)])
+    return fit_cells(
+        BlockBags(bags, labels, [places] * SLIDES, [[]] * SLIDES), PARTS, 32, no_progress
+    )
+
+
+@pytest.mark.parametrize(
+    ("tiles", "lesion_blocks", "strength", "dust"),
+    [(23, 2, 7, 0), (23, 2, 7, 6), (5, 14, 1.5, 0)],
+    ids=["0.05% of a slide", "0.05% and less odd than dust", "half of a slide and faint"],
+)
+def test_one_set_of_defaults_learns_any_size_of_lesion(tiles, lesion_blocks, strength, dust):
+    trained = fit(tiles, lesion_blocks, strength, dust=dust)
+    weight = trained.head.weight[0].numpy()
+    assert weight @ LESION / np.linalg.norm(weight) > 0.9
+    assert roc_auc_score(LABELS, trained.test_logits) > 0.97
+    assert np.mean((trained.test_logits >= 0) == LABELS) >= 0.9
+
+
+def test_a_small_lesion_gets_a_narrower_window_than_a_faint_wide_one():
+    assert fit(5, 1, 7).choice.window < fit(5, 14, 1).choice.window
+
+
+def test_test_slides_gain_nothing_from_labels_that_mean_nothing():
+    assert roc_auc_score(LABELS, fit(5, 1, 0).test_logits) < 0.75
+
+
+@pytest.mark.parametrize(
+    ("healthy", "lesion", "cut_off"),
+    [
+        ([0, 1, 2], [8, 9], 4),
+        ([0, 2, 4, 6], [1, 7, 8, 9], 1 / 3),
+        ([0, 2, 4], [1, *range(5, 14)], 13 / 3),
+    ],
+    ids=["in the gap", "below all four", "below nine of ten"],
+)
+def test_the_cut_off_finds_nine_lesions_in_ten(healthy, lesion, cut_off):
+    labels = np.r_[np.zeros(len(healthy), int), np.ones(len(lesion), int)]
+    assert choose_cut_off(np.r_[healthy, lesion].astype(float), labels, 0.9) == pytest.approx(
+        cut_off
+    )
