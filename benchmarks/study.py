@@ -16,7 +16,7 @@ from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.runs.saved import SavedStudy
-from napari_slide2pixel.tissue.plan import Coverage
+from napari_slide2pixel.tissue.coverage import Coverage
 
 RUN = Run(model="none", model_sha256="", lesions=("lesion",), caption="", settings={})
 GRID = [Tile(512 * (n % 60), 512 * (n // 60), 512) for n in range(3000)]

@@ -35,7 +35,11 @@ def peak_megabytes(head: str, slides: int) -> int:
         if head == "cells":
             parts = np.array_split(np.arange(slides), 5)
             fit_cells(
-                BlockBags(bags, labels, [PLACES] * slides, [[]] * slides), parts, 32, no_progress
+                BlockBags(bags, labels, [PLACES] * slides, [[]] * slides),
+                parts,
+                32,
+                0.9,
+                no_progress,
             )
         else:
             s2p.fit_head(bags, labels, head="mlp")

@@ -64,7 +64,7 @@ def main() -> None:
     save("scored", tabs.score)
 
     def share_in_its_tile(focus: Focus) -> float:
-        x, y, size = result.peak_tile(focus)
+        x, y, size = focus.peak_tile
         return (focus.outline & shapely.box(x, y, x + size, y + size)).area / focus.outline.area
 
     tabs.score.canvas.navigation.fly_to_focus(max(result.foci, key=share_in_its_tile))

@@ -12,7 +12,7 @@ from napari_slide2pixel.results.foci import Foci, Focus
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.tissue.plan import Coverage
+from napari_slide2pixel.tissue.coverage import Coverage
 from tests import making
 from tests.making import TILE
 
@@ -77,7 +77,7 @@ def write_results(folder, slides, card=CARD):
                 path=str(path),
                 status="scored",
                 tiles=len(own.grid),
-                scored_share=1,
+                scored_share=own.coverage.share,
                 mpp=slide.mpp,
                 size=(slide.width, slide.height),
                 bounds=slide.bounds,

@@ -11,6 +11,7 @@ from .exports.segmentations import segment_slides as segment_slides
 from .models.model import load_model as load_model
 from .models.model import wrap_model as wrap_model
 from .reports.study import report_study as report_study
+from .runs.compare import compare_study as compare_study
 from .runs.evaluate import evaluate as evaluate
 from .runs.saved import explain_study as explain_study
 from .runs.score import score_study as score_study

@@ -21,10 +21,10 @@ CORNERS = [(x * TILE, y * TILE) for x in range(4) for y in range(3)]
 def on(model_folder, monkeypatch, tmp_path):
     """Return the model on a device, with a feature cache that no other device has filled."""
 
-    def load(name):
+    def load(name, folder=model_folder):
         monkeypatch.setenv("SLIDE2PIXEL_DEVICE", name)
         monkeypatch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path / name))
-        model = s2p.load_model(model_folder)
+        model = s2p.load_model(folder)
         assert model.encoder.device.type == name
         model.encoder.rest()
         return model
@@ -82,3 +82,14 @@ def test_scoring_and_explaining_at_once_change_neither_results_nor_flags(on, sli
         together = list(pool.map(lambda job: job(), jobs * 20))
     assert all(map(np.array_equal, together, alone * 20))
     assert precision_flags() == flags
+
+
+def test_a_cell_models_foci_and_maps_are_the_processors(on, cell_model_folder, slide):
+    found = []
+    for name in ("cpu", "cuda"):
+        scores = s2p.score_slide(slide, model := on(name, cell_model_folder))
+        found.append((scores, s2p.explain_tile(slide, model, *scores.top(1)[0][:2])))
+    (expected, theirs), (scores, ours) = found
+    assert scores.logits == pytest.approx(expected.logits, abs=1e-3)
+    assert scores.lesion_mm2 == pytest.approx(expected.lesion_mm2, rel=1e-3)
+    assert np.abs(ours.ranks() - theirs.ranks()).max() < 0.02

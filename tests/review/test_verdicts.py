@@ -7,9 +7,9 @@ import timm
 import napari_slide2pixel as s2p
 from napari_slide2pixel.exports.verdicts import training_manifest
 from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.review.incidence import incidence_table
 from napari_slide2pixel.review.verdicts import Review, Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
-from napari_slide2pixel.statistics.incidence import incidence_table
 from tests import fabricated, making
 
 

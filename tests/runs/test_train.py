@@ -7,6 +7,7 @@ from safetensors.torch import load_file
 from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.reports.training import report_training
 from tests.making import TILE
 
 
@@ -86,3 +87,23 @@ def test_annotations_play_no_part_in_a_cell_model(cell_model_folder, table, tmp_
     train(table.drop(columns="annotations"), tmp_path, head="cells")
     own, theirs = (s2p.load_model(each).card for each in (tmp_path / "model", cell_model_folder))
     assert (own.head_sha256, own.pooling) == (theirs.head_sha256, theirs.pooling)
+
+
+@pytest.mark.parametrize("head", ["linear", "cells"])
+def test_the_cut_off_follows_the_sensitivity_and_wrong_calls_are_listed(table, tmp_path, head):
+    table.loc[[0, 11, 22], "label"] = 1  # three healthy slides
+    loose, strict = (
+        train(table, tmp_path, head=head, sensitivity=own, overwrite=True).pooled
+        for own in (1, 0.7)
+    )
+    assert loose.found[0] > strict.found[0]
+    assert loose.cleared[0] < strict.cleared[0]
+    page = report_training(tmp_path / "model").read_text(encoding="utf-8")
+    assert all(f"<td>{name}<td>S{name[3]}<td>lesion missed" in page for name in ("00000", "00011"))
+    assert "sensitivity is {} and specificity {}".format(*strict.rates()) in page
+    assert f"({strict.found[0]} of 19)" in strict.rates()[0]
+
+
+def test_a_sensitivity_in_percent_is_refused(table, tmp_path):
+    with pytest.raises(s2p.Slide2PixelError, match="90 is no share"):
+        train(table, tmp_path, sensitivity=90)

@@ -16,6 +16,25 @@ from tests.making import GLASS, TILE
 from tests.scoring.test_screening import assert_promise
 
 
+@pytest.fixture(scope="module")
+def cell_model(tmp_path_factory):
+    """One that has seen lesions anywhere on a tile. The shared study has them in the middle."""
+    folder, rng, lines = (
+        tmp_path_factory.mktemp("anywhere"),
+        np.random.default_rng(0),
+        ["slide,label"],
+    )
+    for n in range(20):
+        foci = [blob(rng, *rng.uniform(70, 4 * TILE - 70, 2), rng.uniform(40, 70))] * (n % 2)
+        making.write_slide(
+            folder / f"{n}.tif", making.liver(4 * TILE, 4 * TILE, foci, seed=100 + n)
+        )
+        lines.append(f"{n}.tif,{n % 2}")
+    (folder / "manifest.csv").write_text("\n".join(lines))
+    s2p.train_model(folder / "manifest.csv", folder / "model", tile_size=TILE)
+    return s2p.load_model(folder / "model")
+
+
 def scored(pixels, model, tmp_path, name="a"):
     path = making.write_slide(tmp_path / f"{name}.tif", pixels)
     return s2p.score_slide(s2p.open_slide(path), model)
@@ -33,7 +52,8 @@ def test_a_tiles_score_is_its_best_window_of_torchvisions_third_stage(cell_model
     logits = (cells @ cell_model.head.weight[0] + cell_model.head.bias).numpy()
     stitched = logits.reshape(3, 4, 8, 8).swapaxes(1, 2).reshape(24, 32)
     expected = uniform_filter(stitched, cell_model.card.pooling.window)[8:16, 8:24]
-    found = scored(pixels, cell_model, tmp_path).logits[5:7]
+    scores = scored(pixels, cell_model, tmp_path)
+    found = scores.logits[5:7] + scores.allowance
     assert found == pytest.approx([expected[:, :8].max(), expected[:, 8:].max()], abs=2e-3)
 
 
@@ -59,15 +79,17 @@ def test_a_lesion_is_outlined_wherever_it_lies_and_its_twin_is_not(cell_model, t
     assert scores.lesion_mm2 == pytest.approx(outline.area * 0.0005**2)
     assert kind == "pen" or scores.coverage.share == 1
     twin = scored(hard_slide(kind, with_lesion=False)[0], cell_model, tmp_path, "twin")
-    assert (twin.call, twin.lesion_mm2) == ("not found", 0)
+    assert (twin.call == "suspected", twin.lesion_mm2) == (False, 0)
 
 
 def test_moving_the_grid_hardly_changes_the_result(cell_model, tmp_path):
-    pixels, _ = hard_slide("corner", with_lesion=True)
+    focus = blob(np.random.default_rng(1), 2 * TILE, 2 * TILE, 80)
+    pixels = making.liver(4 * TILE, 4 * TILE, [focus], seed=5)
     moved = [scored(pixels[by:, by:], cell_model, tmp_path, by) for by in (0, 37, TILE // 2)]
     assert [each.call for each in moved] == ["suspected"] * 3
-    areas = [each.lesion_mm2 for each in moved]
-    assert max(areas) < 1.3 * min(areas)
+    for by, scores in zip((0, 37, TILE // 2), moved, strict=True):
+        outline = shapely.affinity.translate(scores.foci.found[0].outline, by, by)
+        assert 2 * (outline & focus).area / (outline.area + focus.area) > 0.7
 
 
 def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch):

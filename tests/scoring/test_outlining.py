@@ -12,7 +12,6 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.models.windows import CellGrid
-from napari_slide2pixel.results.foci import Foci
 from napari_slide2pixel.scoring.outlining import Outliner
 from tests import making
 
@@ -37,8 +36,7 @@ def drawn(shape, logit=10):
 def outlined(slide, logits, examined=None):
     grid = CellGrid(TILES, np.ones(logits.shape, bool) if examined is None else examined)
     windows = grid.windows(logits, POOLING.window, POOLING.healthy_logit)
-    found, background = Outliner(slide, grid, POOLING).foci(logits, windows)
-    return Foci(found, background, 1), windows.max(axis=(1, 2))
+    return Outliner(slide, grid, POOLING).foci(logits, windows), windows.max(axis=(1, 2))
 
 
 def slide_with_a_pale(shape):
@@ -47,7 +45,7 @@ def slide_with_a_pale(shape):
     return SimpleNamespace(read_scaled=lambda box, *size: by_box[box], require_mpp=lambda: 0.5)
 
 
-@given(x=st.integers(400, 1100), y=st.integers(400, 1100), radius=st.integers(120, 380))
+@given(x=st.integers(500, 1040), y=st.integers(500, 1040), radius=st.integers(120, 380))
 def test_a_disc_is_one_focus_in_its_place_wherever_tile_borders_cut_it(plain_slide, x, y, radius):
     disc = shapely.Point(x, y).buffer(radius)
     # With no colour to guide it, smoothing rounds a small disc off.

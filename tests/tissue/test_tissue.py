@@ -7,8 +7,9 @@ from hypothesis import strategies as st
 import napari_slide2pixel as s2p
 from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.geometry import Tile, ceil_div
+from napari_slide2pixel.tissue.coverage import LeftOut
 from napari_slide2pixel.tissue.mask import TissueMask
-from napari_slide2pixel.tissue.plan import LeftOut, SlidePlan, Tiling, plan_slide
+from napari_slide2pixel.tissue.plan import SlidePlan, Tiling, plan_slide
 from tests import making
 
 LIVER = making.liver(1024, 1024, [making.blob(np.random.default_rng(0), 700, 700, 220)])
@@ -60,6 +61,6 @@ def test_the_plan_gives_a_reason_for_all_tissue_that_it_leaves_out(tmp_path):
     cells[:2, 4:8], ink[0, 8] = False, True
     region = Annotations([Region(shapely.box(0, 0, 9, 9))])
     plan = plan_slide(slide, Tiling(64), tissue=TissueMask(cells, ink, 16), region=region)
-    expected = [0, LeftOut.TOO_LITTLE_TISSUE, LeftOut.PEN, LeftOut.OUTSIDE_THE_REGION]
-    assert plan.reasons()[3, ::4].tolist() == expected
-    assert np.array_equal(plan.reasons() > 0, plan.coverage.unexamined)
+    expected = [0, LeftOut.IN_TILES_WITH_GLASS, LeftOut.UNDER_PEN, LeftOut.OUTSIDE_THE_REGION]
+    assert plan.coverage.reasons[3, ::4].tolist() == expected
+    assert np.array_equal(plan.coverage.reasons > 0, plan.coverage.unexamined)

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import roc_auc_score
 
 from napari_slide2pixel.progress import no_progress
 from napari_slide2pixel.training.bags import BlockBags
-from napari_slide2pixel.training.cells import choose_cut_off, fit_cells
+from napari_slide2pixel.training.cells import fit_cells
+from napari_slide2pixel.training.cut_off import choose_cut_off
 
 CHANNELS, SLIDES = 24, 30
 LABELS = (np.arange(SLIDES) % 3 == 0).astype(np.int64)
@@ -25,7 +27,7 @@ def fit(tiles, lesion_blocks, strength, labels=LABELS, dust=0):
         bags.append(np.hstack([np.ones((tiles**2, 16)), rows]).astype(np.float16))
     places = np.array([(column, row) for row in range(tiles) for column in range(tiles)])
     return fit_cells(
-        BlockBags(bags, labels, [places] * SLIDES, [[]] * SLIDES), PARTS, 32, no_progress
+        BlockBags(bags, labels, [places] * SLIDES, [[]] * SLIDES), PARTS, 32, 0.9, no_progress
     )
 
 
@@ -53,9 +55,9 @@ def test_test_slides_gain_nothing_from_labels_that_mean_nothing():
 @pytest.mark.parametrize(
     ("healthy", "lesion", "cut_off"),
     [
-        ([0, 1, 2], [8, 9], 4),
-        ([0, 2, 4, 6], [1, 7, 8, 9], 1 / 3),
-        ([0, 2, 4], [1, *range(5, 14)], 13 / 3),
+        ([0, 1, 2], [10, 11], 4),
+        ([0, 2, 4, 6], [1, 7, 8, 9], 0.25),
+        ([0, 2, 4], [1, *range(5, 14)], 4.25),
     ],
     ids=["in the gap", "below all four", "below nine of ten"],
 )
@@ -64,3 +66,19 @@ def test_the_cut_off_finds_nine_lesions_in_ten(healthy, lesion, cut_off):
     assert choose_cut_off(np.r_[healthy, lesion].astype(float), labels, 0.9) == pytest.approx(
         cut_off
     )
+
+
+def test_a_healthy_slide_ten_times_larger_is_not_suspected_for_its_size():
+    trained = fit(2, 2, 2.2)
+    weight, pooling = trained.head.weight[0].numpy(), trained.head.pooling
+    rng, blocks = np.random.default_rng(1), round(pooling.window / 8 - 3 / 8)
+
+    def false_alarms(tiles, allowance):
+        cells = rng.normal(size=(200, 4 * tiles, 4 * tiles, CHANNELS)) @ weight
+        windows = sliding_window_view(cells, (blocks, blocks), (1, 2)).mean(axis=(3, 4))
+        return np.mean(windows.max(axis=(1, 2)) + trained.head.bias.item() >= allowance)
+
+    allowance = pooling.growth.allowance(7 * 7)
+    assert pooling.growth.allowance(2 * 2) == 0
+    assert false_alarms(7, 0) > false_alarms(2, 0) + 0.2
+    assert false_alarms(7, allowance) < false_alarms(2, 0) + 0.05

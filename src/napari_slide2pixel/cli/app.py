@@ -8,6 +8,7 @@ import warnings
 import typer
 
 from napari_slide2pixel.cli import (
+    compare,
     demo,
     evaluate,
     explain,
@@ -38,6 +39,7 @@ for command in (
     tiles.tiles,
     train.train,
     score.score,
+    compare.compare,
     explain.explain,
     evaluate.evaluate,
     train_segmenter.train_segmenter,

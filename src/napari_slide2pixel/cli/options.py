@@ -36,6 +36,11 @@ Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is ran
 ModelSource = Annotated[
     Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
 ]
+Encoder = Annotated[
+    str, typer.Option(help="A timm CNN's hub name or folder, or a file of ResNet50 weights.")
+]
+Results = Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")]
+Leading = Annotated[int, typer.Option(min=0, help="How many slides the report pictures.")]
 ModelClass = Annotated[str | None, typer.Option(help="The class to look for, of a WSInfer model.")]
 
 REMEDIES = {

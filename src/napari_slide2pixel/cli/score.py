@@ -1,22 +1,34 @@
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from napari_slide2pixel.cli.options import REMEDIES, Cache, ModelSource, Mpp, Scheduler
+from napari_slide2pixel.cli.options import (
+    REMEDIES,
+    Cache,
+    Leading,
+    ModelSource,
+    Mpp,
+    Results,
+    Scheduler,
+)
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_ranking,
     progress_bars,
     say,
     tell,
+    warn,
 )
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def score(
     slides: Annotated[list[Path], typer.Argument(help="Slides, folders of slides, or a manifest.")],
     model: ModelSource,
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")],
+    out: Results,
     class_name: Annotated[
         str | None, typer.Option("--class", help="Which of a WSInfer model's classes.")
     ] = None,
@@ -24,15 +36,13 @@ def score(
     region: Annotated[
         Path | None, typer.Option(help="An annotation file: score only the tiles that it touches.")
     ] = None,
-    leading: Annotated[int, typer.Option(min=0, help="How many slides the report pictures.")] = 5,
+    leading: Leading = 5,
     mpp: Mpp = None,
     scheduler: Scheduler = None,
     cache: Cache = None,
 ) -> None:
     """Score slides, outline their foci and rank them. After a stop, the same command resumes."""
     from napari_slide2pixel.models.model import load_model
-    from napari_slide2pixel.reports.study import report_study
-    from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
     from napari_slide2pixel.runs.score import score_study
 
     loaded = load_model(model, class_name=class_name)
@@ -48,11 +58,26 @@ def score(
             progress=progress,
             notify=tell,
         )
-        loaded.encoder.rest()
-        report = report_study(out, leading=leading, progress=progress)
+    loaded.encoder.rest()
+    finish(out, ranking, leading)
+
+
+def finish(out: Path, ranking: "pd.DataFrame", leading: int) -> None:
+    """Write a run's report, print its ranking, and end with its exit status."""
+    from napari_slide2pixel.reports.study import report_study
+    from napari_slide2pixel.results.folder import RANKING_FILE
+    from napari_slide2pixel.runs.saved import SavedStudy
+    from napari_slide2pixel.statistics.controls import control_warnings
+
+    study = SavedStudy(out)
+    with progress_bars() as progress:
+        report = report_study(study, leading=leading, progress=progress)
     print_ranking(ranking)
-    say(f"\n{loaded.card.caption()}\nThe ranking is in {out / RANKING_FILE} and {report}")
-    if failed := [record for record in ResultsFolder(out).records.values() if record.has_failed]:
+    records = [slide.record for slide in study.review.slides()]
+    for warning in control_warnings(records):
+        warn(warning)
+    say(f"\n{study.results.run.caption}\nThe ranking is in {out / RANKING_FILE} and {report}")
+    if failed := [record for record in records if record.has_failed]:
         for setting in REMEDIES.keys() & {record.setting for record in failed}:
             tell(REMEDIES[setting])
         raise typer.Exit(SOME_SLIDES_FAILED)

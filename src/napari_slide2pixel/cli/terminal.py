@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from napari_slide2pixel.progress import OUTER_STAGES, Progress
-from napari_slide2pixel.results.amounts import area_text, share_text
+from napari_slide2pixel.results.amounts import area_text, examined_text, share_text
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,7 +63,7 @@ def _ranking_row(row: "pd.Series") -> dict[str, object]:
         cells["foci"] = row["foci"]
     else:
         cells["tiles"] = row["tiles"]
-    examined = f"{row['scored_share']:.0%}"
+    examined = examined_text(row["scored_share"])
     cells["examined"] = f"{examined} (partial)" if row["status"] == "partial" else examined
     return cells
 
@@ -79,6 +79,8 @@ def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
         names = ", ".join(unfamiliar[:most_rows]) + ", ..." * (len(unfamiliar) > most_rows)
         warn(f"UNLIKE THE TRAINING SLIDES, so that the score may mean nothing: {names}")
     groups = {
+        "CHECK": ranking["call"].eq("check"),
+        "UNFAMILIAR FOCUS": ranking["unfamiliar_foci"].fillna(0).gt(0),
         "NOT COUNTED": ~ranking["counted"],
         "NOT REFRESHED": ranking["refreshed"].eq(False),
         "NOT SCORED": ranking["score"].isna(),

@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from napari_slide2pixel.cli.options import Cache, HoldOut, Mpp, Overwrite, Scheduler, Seed
+from napari_slide2pixel.cli.options import Cache, Encoder, HoldOut, Mpp, Overwrite, Scheduler, Seed
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_table,
@@ -15,6 +15,8 @@ from napari_slide2pixel.cli.terminal import (
 
 if TYPE_CHECKING:
     from napari_slide2pixel.training.records import TrainingMetrics
+
+_MOST_WRONG_CALLS = 10
 
 
 def train(
@@ -32,10 +34,11 @@ def train(
             "model, and auto is that unless validation clearly prefers linear."
         ),
     ] = "cells",
+    sensitivity: Annotated[
+        float, typer.Option(help="The least share of lesion slides that should reach 0.5.")
+    ] = 0.9,
     seed: Seed = 0,
-    encoder: Annotated[
-        str, typer.Option(help="A timm CNN's hub name or folder, or a file of ResNet50 weights.")
-    ] = "timm/resnet50.tv_in1k",
+    encoder: Encoder = "timm/resnet50.tv_in1k",
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer to explain; by default about ten, evenly.")
     ] = None,
@@ -57,6 +60,7 @@ def train(
             hold_out=hold_out or (),
             positive=positive,
             head=head,
+            sensitivity=sensitivity,
             seed=seed,
             mpp=mpp,
             encoder=encoder,
@@ -78,7 +82,12 @@ def train(
 def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
     from napari_slide2pixel.models.sources import read_card
     from napari_slide2pixel.reports.page import figure_text
-    from napari_slide2pixel.reports.training import choice_summary, training_summary
+    from napari_slide2pixel.reports.training import (
+        WRONG_CALL_HEADINGS,
+        choice_summary,
+        training_summary,
+        wrong_calls,
+    )
 
     def shown(*values: float | None) -> list[str]:
         return list(map(figure_text, values))
@@ -88,7 +97,8 @@ def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
         [
             (
                 number,
-                *shown(fold.auc, fold.lesion_recall, fold.lesion_free_recall),
+                figure_text(fold.auc),
+                *fold.rates(),
                 fold.head if fold.learned else "did not learn",
                 ", ".join(fold.test_studies),
             )
@@ -97,6 +107,9 @@ def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
     )
     chosen = choice_summary(metrics, read_card(model))
     say("\n".join(["", *training_summary(metrics), *chosen, ""]))
+    if wrong := wrong_calls(model):
+        print_table(WRONG_CALL_HEADINGS, wrong[:_MOST_WRONG_CALLS])
+        say(f"The report lists all {len(wrong)}.\n" if len(wrong) > _MOST_WRONG_CALLS else "")
     pooled = metrics.pooled
     print_table(
         ["at a score of 0.5", "precision", "recall"],

@@ -41,7 +41,8 @@ def logit_with_pixels(plan: SlidePlan, model: Model, tile: Tile) -> Callable[[Pi
 
     def logit(pixels: Pixels) -> float:
         cells = context.cells.copy()
-        cells[context.own] = head.cells(torch.from_numpy(engine.features([pixels])))[:, 0].numpy()
+        own = head.cells(torch.from_numpy(engine.features([pixels])))[:, 0].numpy()
+        cells[context.own] = own - context.allowance
         return float(context.logits(cells)[0])
 
     return logit
@@ -58,7 +59,7 @@ class _InContext:
         around = plan.with_cells(sorted(near.difference(tiles)))
         self._scorer = CellScorer(plan, model, [*tiles, *around], Watcher(progress))
         self.own: TileIndices = np.arange(len(tiles))
-        self.cells = self._scorer.exact_cells()
+        self.cells, self.allowance = self._scorer.exact_cells(), self._scorer.allowance
 
     def logits(self, cells: CellValues) -> np.ndarray:
         return np.asarray(self._scorer.windows(cells)[self.own].max(axis=(1, 2)), float)

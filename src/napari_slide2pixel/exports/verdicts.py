@@ -9,8 +9,8 @@ import pandas as pd
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import write_table
 from napari_slide2pixel.results.places import Places, annotations_beside
+from napari_slide2pixel.review.incidence import incidence_table
 from napari_slide2pixel.review.verdicts import Review
-from napari_slide2pixel.statistics.incidence import incidence_table
 
 VERDICT_TABLES = ("incidence.csv", "verdicts-manifest.csv")
 _LABELS = {"lesion": "1", "no lesion": "0"}

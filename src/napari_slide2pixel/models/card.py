@@ -1,8 +1,9 @@
 """model.json: what a model finds, what it needs, and what it learned from. Imports no torch."""
 
+import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field, model_validator
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from napari_slide2pixel.encoders.card import Calibration, EncoderCard
 from napari_slide2pixel.results.calls import call_text
@@ -54,6 +55,26 @@ class Performance(BaseModel, frozen=True):
     healthy_slides_cleared: int | None = None
 
 
+class Growth(BaseModel, frozen=True):
+    """How a healthy slide's highest logit grows with its area, by chance alone.
+
+    Attributes:
+        from_tiles: The area, in full tiles, up to which the cut-off holds as it is.
+        per_doubling: The logits by which it rises each time that the area doubles.
+    """
+
+    from_tiles: PositiveFloat
+    per_doubling: PositiveFloat
+
+    def allowance(self, tiles: float) -> float:
+        """Return what is taken off every logit of a slide.
+
+        Args:
+            tiles: The area of its tissue, in full tiles.
+        """
+        return self.per_doubling * math.log2(max(1, tiles / self.from_tiles))
+
+
 class Pooling(BaseModel, frozen=True):
     """How a cell model's cells are pooled.
 
@@ -61,11 +82,13 @@ class Pooling(BaseModel, frozen=True):
         cells: The cells along a tile's side.
         window: The cells along the side of the square window over which logits are averaged.
         healthy_logit: The mean logit of healthy cells.
+        growth: What is allowed for a slide's size.
     """
 
     cells: int = Field(ge=4)
     window: int = Field(ge=1)
     healthy_logit: float = Field(lt=0)
+    growth: Growth | None = None
 
 
 class Lesion(BaseModel, frozen=True):
@@ -92,7 +115,8 @@ class ModelCard(BaseModel, frozen=True):
         lesions: What it looks for. The format has room for several; a model has one.
         synthetic: Whether it was trained on synthetic slides.
         encoder: The encoder's architecture, weights and normalisation.
-        head: `cells`, `mlp` for the paper's head, `linear`, or `its own` for a zoo or wrapped one.
+        head: `cells`, `mlp` for the paper's head, `linear`, `its own` for a zoo or wrapped one, or
+            `controls` where slides were compared with their controls, and there is no model.
         head_sha256: The hash that identifies the head.
         tile_size: The side of the encoder's input, in pixels.
         mpp: The pixel size that it expects, in µm.
@@ -109,7 +133,7 @@ class ModelCard(BaseModel, frozen=True):
     lesions: tuple[Lesion]
     synthetic: bool = False
     encoder: EncoderCard
-    head: Literal["cells", "mlp", "linear", "its own"]
+    head: Literal["cells", "mlp", "linear", "its own", "controls"]
     head_sha256: str
     tile_size: int = Field(ge=32, le=4096)
     mpp: float = Field(ge=SMALLEST_MPP, le=LARGEST_MPP)
@@ -148,6 +172,11 @@ class ModelCard(BaseModel, frozen=True):
 
     def caption(self) -> str:
         """Return the text to show beside its scores: what it looks for, and how well."""
+        if self.head == "controls":
+            return (
+                "No model was used. What is outlined differs from the controls, which is no "
+                "diagnosis: a fold or another part of the organ differs too."
+            )
         if not (tested := self.lesions[0].performance):
             return f"This model looks for {self.lesion} only. Its sensitivity is not known here."
         found, slides = tested.lesion_slides_found, tested.lesion_slides
@@ -159,15 +188,17 @@ class ModelCard(BaseModel, frozen=True):
             cleared = tested.healthy_slides_cleared
             text += f", and cleared {cleared} of {healthy} without"
             text += f" (specificity {cleared / healthy:.0%})"
+        else:
+            text += "; its specificity was not recorded"
         text += "."
         if self.synthetic:
             text += " It was trained on SYNTHETIC slides: its scores say nothing about real tissue."
         return text
 
     def call(self, score: float) -> str:
-        """Return the model's call in words, such as "necrosis suspected" or "no necrosis found".
+        """Return a tile's score in words, such as "necrosis suspected" or "no necrosis found".
 
         Args:
-            score: A tile's or a slide's score, from 0 to 1.
+            score: The score, from 0 to 1.
         """
         return call_text(self.lesion, score)

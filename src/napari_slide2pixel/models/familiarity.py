@@ -1,6 +1,7 @@
-"""How far a slide's features lie from those of the slides that a model was trained on."""
+"""How far a slide's features, or a focus's, lie from those that a model was trained on."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,8 +14,12 @@ from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.progress import Progress
 
 SAMPLE_TILES = 32
+PEAKS = 8
+"""The most places of one training slide that are kept to judge foci by."""
 _KEPT_TILES = 1000
 _FENCE = 3  # Tukey's, for values that are far out
+
+Parts = Sequence[NDArray[np.intp]]
 
 
 def sample_rows(count: int, size: int = SAMPLE_TILES) -> NDArray[np.intp]:
@@ -23,55 +28,98 @@ def sample_rows(count: int, size: int = SAMPLE_TILES) -> NDArray[np.intp]:
 
 
 @dataclass(frozen=True, eq=False)
-class FamiliarTiles:
-    """Features of some training tiles, and the distance beyond which a slide is unfamiliar."""
+class _Known:
+    """Some features from training, at unit length, and the distance beyond which one is strange."""
 
     directions: NDArray[np.float16]
-    """Some training tiles' features, at unit length."""
     limit: float
 
     @classmethod
     def of(
-        cls, bags: Sequence[ArrayLike], parts: Sequence[NDArray[np.intp]], progress: Progress
-    ) -> "FamiliarTiles":
-        """Sample the training tiles, and set the limit by slides' distances to other parts."""
-        kept, owners = [], []
-        for index in sample_rows(len(bags), _KEPT_TILES):
-            progress("Sampling the training tiles", int(index), len(bags))
-            bag = np.asarray(bags[index])
-            kept.append(_unit(bag[sample_rows(len(bag), ceil_div(_KEPT_TILES, len(bags)))]))
-            owners += [index] * len(kept[-1])
-        directions = np.vstack(kept)
+        cls, kept: Mapping[int, Features], parts: Parts, probes: Mapping[int, Features]
+    ) -> "_Known":
+        """Set the limit by each slide's probes' distance to what is kept of the other parts."""
+        directions = _unit(np.vstack(list(kept.values())))
+        owners = np.repeat(list(kept), list(map(len, kept.values())))
         distances: list[float] = []
         for part in parts:
             others = directions[~np.isin(owners, part)]
-            for bag in map(np.asarray, (bags[index] for index in part)):
-                progress("Comparing the training slides", len(distances), len(bags))
-                distances.append(_distance(bag[sample_rows(len(bag))], others))
+            distances += [_distance(probes[n], others) for n in probes.keys() & set(part.tolist())]
         lower, upper = np.percentile(distances, (25, 75))
-        return cls(
-            directions.astype(np.float16), max(float(upper + _FENCE * (upper - lower)), 1e-6)
+        limit = max(float(upper + _FENCE * (upper - lower)), 1e-6)
+        return cls(directions.astype(np.float16), limit)
+
+    def strangeness(self, sample: Features) -> float:
+        return _distance(sample, self.directions.astype(np.float32)) / self.limit
+
+
+@dataclass(frozen=True, eq=False)
+class FamiliarTiles:
+    """What a model has seen: typical tiles, and the places that scored highest on its slides."""
+
+    typical: _Known
+    peaks: _Known | None
+    """None in a model of format version 1."""
+
+    @classmethod
+    def of(
+        cls,
+        bags: Sequence[ArrayLike],
+        peaks: Sequence[ArrayLike],
+        labels: NDArray[np.int64],
+        parts: Parts,
+        progress: Progress,
+    ) -> "FamiliarTiles":
+        """Sample each slide's tiles, and its `peaks`: its highest places' features, best first."""
+        tiles, samples, highest = {}, {}, {}
+        chosen, each = (
+            sample_rows(len(bags), _KEPT_TILES).tolist(),
+            ceil_div(_KEPT_TILES, len(bags)),
         )
+        for done, index in enumerate(chosen):
+            progress("Sampling the training tiles", done, len(chosen))
+            bag = np.asarray(bags[index])
+            tiles[index] = bag[sample_rows(len(bag), each)]
+            samples[index] = bag[sample_rows(len(bag), min(SAMPLE_TILES, 8 * each))]
+            highest[index] = np.asarray(peaks[index])[: each if labels[index] else 1]
+        lesions = {index: own[:1] for index, own in highest.items() if labels[index]}
+        return cls(_Known.of(tiles, parts, samples), _Known.of(highest, parts, lesions or highest))
 
     @classmethod
     def load(cls, path: Path) -> "FamiliarTiles":
         arrays = load_file(path)
-        return cls(arrays["directions"], arrays["limit"].item())
+        peaks = _Known(arrays["peaks"], arrays["peak_limit"].item()) if "peaks" in arrays else None
+        return cls(_Known(arrays["directions"], arrays["limit"].item()), peaks)
 
     def to_bytes(self) -> bytes:
-        return save({"directions": self.directions, "limit": np.array([self.limit])})
+        arrays = {"directions": self.typical.directions, "limit": np.array([self.typical.limit])}
+        if self.peaks:
+            arrays |= {"peaks": self.peaks.directions, "peak_limit": np.array([self.peaks.limit])}
+        return save(arrays)
 
-    def strangeness(self, sample: Features) -> float:
-        """Return a slide's distance as a share of the limit: above 1 it is unfamiliar."""
-        return _distance(sample, self.directions.astype(np.float32)) / self.limit
+    def strangeness(self, sample: Features, fullness: float) -> float:
+        """Return a slide's distance as a share of the limit: above 1 it is unfamiliar.
+
+        `fullness` is the share of the sampled tiles that is tissue. A mean over less of it, as in a
+        needle core, lies farther from any other by chance.
+        """
+        return self.typical.strangeness(sample) * math.sqrt(fullness)
+
+    def are_strange(self, peaks: Features) -> NDArray[np.bool_]:
+        """Tell which of a slide's high-scoring places are unlike any such place in training."""
+        if not (self.peaks and len(peaks)):
+            return np.zeros(len(peaks), bool)
+        return _distances(peaks, self.peaks.directions.astype(np.float32)) > self.peaks.limit
+
+
+def _distances(sample: Features, directions: Features) -> Features:
+    """Return the cosine distance from each row to the nearest that is known."""
+    return np.asarray(1 - (_unit(sample) @ directions.T).max(axis=1))
 
 
 def _distance(sample: Features, directions: Features) -> float:
-    """Return the median cosine distance from a slide's tiles to their nearest training tile.
-
-    A lesion or a fold does not move the median.
-    """
-    return float(np.median(1 - (_unit(sample) @ directions.T).max(axis=1)))
+    """Return the rows' median distance, which a lesion or a fold does not move."""
+    return float(np.median(_distances(sample, directions)))
 
 
 def _unit(features: Features) -> Features:

@@ -121,6 +121,10 @@ def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
 
 def shared_model(folder: Path, card: ModelCard) -> Model:
     """Return the model that a card describes, loaded once for all threads of this process."""
+    if card.head == "controls":
+        raise RunError(
+            "These slides were compared with their controls: there is no model to explain."
+        )
     with _loading:
         return _loaded(folder, card.model_dump_json())
 

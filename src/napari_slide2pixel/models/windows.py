@@ -15,6 +15,11 @@ TileIndices = NDArray[np.intp]
 
 BLOCKS = 4
 """Training sees a tile as so many blocks a side, each the mean of its examined cells."""
+LEAST_OF_A_BLOCK = 0.4
+"""The examined share from which a block, or a square of them, stands for tissue."""
+_PAIRS = np.eye(BLOCKS - 1, BLOCKS, dtype=np.float32) + np.eye(BLOCKS - 1, BLOCKS, 1, np.float32)
+SQUARES = np.kron(_PAIRS, _PAIRS)
+"""(squares, blocks): 1 where a block is in one of a tile's squares of 2 x 2 blocks."""
 _LEAST_EXAMINED_SHARE, _ENOUGH_CELLS = 0.6, 220
 _TILES_AT_ONCE = 256
 

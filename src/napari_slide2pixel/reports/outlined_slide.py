@@ -15,7 +15,7 @@ from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.reports.colours import DRAWN_COLOUR
 from napari_slide2pixel.reports.explained_slide import draw_overview, point_at
 from napari_slide2pixel.results.amounts import area_text
-from napari_slide2pixel.results.foci import FOCUS_COLOUR
+from napari_slide2pixel.results.foci import FOCUS_COLOUR, Focus
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.slides.slide import Slide
 
@@ -50,12 +50,17 @@ def _views(scores: Scores) -> list[tuple[str, BaseGeometry, Tile]]:
     """Return what to show close up, with its title and peak: the foci, or else the highest tile."""
     if scores.foci and scores.foci.found:
         return [
-            (f"{area_text(focus.mm2)} mm², score {focus.score:.2f}", focus.outline, focus.peak)
+            (_title(focus, scores), focus.outline, focus.peak)
             for focus in scores.foci.found[:_CLOSE_UPS]
         ]
     x, y, size = tile = scores.top(1)[0]
     square = shapely.box(x, y, x + size, y + size)
     return [(f"top tile, score {scores.slide_score:.2f}", square, tile)]
+
+
+def _title(focus: Focus, scores: Scores) -> str:
+    title = f"{area_text(focus.mm2)} mm², score {focus.score:.2f}"
+    return f"{title}\nunlike anything in training" if focus.peak in scores.unfamiliar else title
 
 
 def _close_up(shape: BaseGeometry, peak: Tile, tile_size: int) -> Tile:

@@ -10,7 +10,7 @@ import jinja2
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.files.storage import write_bytes
-from napari_slide2pixel.results.amounts import area_text, share_text
+from napari_slide2pixel.results.amounts import area_text, examined_text, share_text
 
 
 def write_page(path: Path, template: str, **values: object) -> Path:
@@ -20,7 +20,12 @@ def write_page(path: Path, template: str, **values: object) -> Path:
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
     )
-    pages.filters |= {"figure": figure_text, "area": area_text, "share": share_text}
+    pages.filters |= {
+        "figure": figure_text,
+        "area": area_text,
+        "share": share_text,
+        "examined": examined_text,
+    }
     page = pages.get_template(template).render(version=version("napari-slide2pixel"), **values)
     write_bytes(path, page.encode(errors="backslashreplace"))
     return path

@@ -17,6 +17,7 @@ from napari_slide2pixel.reports.page import embedded, write_page
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.runs.saved import SavedStudy
+from napari_slide2pixel.statistics.controls import control_warnings
 from napari_slide2pixel.statistics.trend import Cohort, cohorts_of
 
 LEADING_SLIDES, _TOP_TILES, _MOST_PLOTS = 5, 3, 24
@@ -57,6 +58,7 @@ def report_study(
         card=study.card,
         slides=slides,
         misread=study.review.misread,
+        warnings=control_warnings(each.record for each in slides),
         cohorts=cohorts,
         plots=[_plot(cohort) for cohort in sorted(plotted, key=lambda cohort: cohort.title)],
         leaders=[(slide, *_picture(study, slide.record, progress)) for slide in leaders],

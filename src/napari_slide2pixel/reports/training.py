@@ -1,6 +1,5 @@
 """What training measured, in words, curves and report.html. Imports no torch."""
 
-import math
 import statistics
 from pathlib import Path
 
@@ -13,10 +12,12 @@ from napari_slide2pixel.files.storage import REPORT_FILE, read_record
 from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
-from napari_slide2pixel.reports.page import embedded, write_page
-from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, is_suspected
+from napari_slide2pixel.reports.page import embedded, figure_text, write_page
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 
+WRONG_CALL_HEADINGS = ("Called wrongly", "Study", "Fault", "Score")
+_FAULTS = ("false alarm", "lesion missed")
 _FIRST_GUESSES = {
     "mean": "the lesion fills much of a slide",
     "rarest": "the lesion is a slide's most unusual spot",
@@ -37,6 +38,7 @@ def report_training(model: Path, name: str | None = None) -> Path:
         card=card,
         metrics=metrics,
         summary=training_summary(metrics) + choice_summary(metrics, card),
+        wrong=wrong_calls(model),
         curves=embedded(figure),
     )
 
@@ -45,29 +47,35 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
     sentences = [
         f"ROC AUC {metrics.auc_mean:.2f} ± {metrics.auc_std:.2f}, split by {metrics.split_by}."
     ]
-    found, cleared = metrics.pooled.lesion_recall, metrics.pooled.lesion_free_recall
-    if found is not None and cleared is not None:
-        sentences.append(
-            f"At a score of 0.5, sensitivity is {found:.0%} and specificity {cleared:.0%} on the "
-            "test slides."
-        )
+    sensitivity, specificity = metrics.pooled.rates()
+    sentences.append(
+        f"At a score of 0.5, sensitivity is {sensitivity} and specificity {specificity} on the "
+        "test slides."
+    )
     if within := metrics.auc_within_studies.values():
         sentences.append(
             f"AUC within studies {statistics.mean(within):.2f}; the lowest of {len(within)} is "
             f"{min(within):.2f}."
         )
-    point = metrics.operating_point
-    # A cell model's cut-off is validation's choice already, and a higher one only loses slides.
-    if point and not (metrics.final.choice and is_suspected(point.threshold)):
-        cut_off = math.floor(point.threshold * 1000) / 1000  # rounding up would lose a slide
+    if metrics.sensitivity:
         sentences.append(
-            f"For 95% sensitivity, flag slides from a score of {cut_off:.3f}. On validation that "
-            f"finds {point.sensitivity:.0%} of {point.lesion_slides} slides with the lesion, and "
-            f"clears {point.specificity:.0%} of the others."
+            f"0.5 was placed for a sensitivity of at least {metrics.sensitivity:.0%}, on slides "
+            "that the scorer had not seen."
         )
-        if point.lesion_slides < 20:
-            sentences[-1] += " With so few slides it is a rough guide."
     return sentences
+
+
+def wrong_calls(model: Path) -> list[tuple[str, str, str, str]]:
+    """Return a row for each wrongly called test slide: missed ones first, the worst ahead."""
+    tested = pd.read_csv(
+        model / PREDICTIONS_FILE, dtype={"slide": str, "study": str}, keep_default_na=False
+    )
+    wrong = tested[are_suspected(tested["logit"]) != tested["label"]]
+    wrong = wrong.sort_values(["label", "logit"], key=np.abs, ascending=False)
+    return [
+        (row["slide"], row["study"], _FAULTS[row["label"]], figure_text(row["score"]))
+        for row in wrong.to_dict("records")
+    ]
 
 
 def choice_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:

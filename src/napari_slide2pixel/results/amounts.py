@@ -12,3 +12,8 @@ def area_text(mm2: float) -> str:
 def share_text(share: float) -> str:
     """Return a share from 0 to 1 as a percentage, with as many digits as an area."""
     return f"{area_text(100 * share)}%"
+
+
+def examined_text(share: float) -> str:
+    """Return a percentage, rounded down: 100% means all of the tissue."""
+    return f"{math.floor(100 * share + 1e-9)}%"

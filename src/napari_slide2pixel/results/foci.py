@@ -40,13 +40,21 @@ class Focus:
         """The score of its best window, from 0.5 to 1."""
         return float(expit(self.logit))
 
-    def region(self, lesion: str) -> Region:
+    @property
+    def peak_tile(self) -> Tile:
+        """The tile that holds its best window."""
+        return max(self.tile_logits, key=self.tile_logits.__getitem__)
+
+    def region(self, lesion: str, *, is_unfamiliar: bool = False) -> Region:
         """Return it as an annotation, with its measurements for QuPath.
 
         Args:
             lesion: The name of its class.
+            is_unfamiliar: Whether it is unlike anything in training.
         """
         measurements = {"score": self.score, "area mm2": self.mm2}
+        if is_unfamiliar:
+            measurements["unlike training"] = 1
         properties = {
             "objectType": "annotation",
             "name": "outlined by a model",

@@ -36,7 +36,7 @@ from napari_slide2pixel.results.records import (
     read_for_one_lesion,
 )
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.tissue.plan import Coverage
+from napari_slide2pixel.tissue.coverage import Coverage
 
 RUN_FILE, RANKING_FILE, CARD_COPY_FILE = "run.json", "ranking.csv", "model-card.json"
 RECORD_FILE, TILES_FILE, ARRAYS_FILE = "slide.json", "tiles.csv", "arrays.npz"
@@ -107,6 +107,7 @@ class ResultsFolder:
             if scores:
                 write_table(draft(TILES_FILE), scores.tiles)
                 write_geojson(draft(OUTLINES_FILE), scores.outlines.regions, record.plane)
+                reasons = scores.coverage.reasons
                 np.savez_compressed(
                     draft(ARRAYS_FILE),
                     allow_pickle=False,
@@ -114,6 +115,9 @@ class ResultsFolder:
                     grid=np.array(scores.grid),
                     unexamined=scores.coverage.unexamined,
                     step=scores.coverage.step,
+                    unfamiliar=np.array(sorted(scores.unfamiliar), int).reshape(-1, 3),
+                    allowance=scores.allowance,
+                    **({} if reasons is None else {"reasons": reasons}),
                     **(scores.foci.as_arrays(scores.grid) if scores.foci else {}),
                 )
             if thumbnail:
@@ -174,6 +178,8 @@ class ResultsFolder:
                 grid = [Tile(*row) for row in places.tolist()]
                 foci = _read_foci(folder, arrays, grid) if "foci" in arrays else None
                 is_in_place = np.array_equal(places, arrays.get("grid", places))
+                reasons, allowance = arrays.get("reasons"), float(arrays.get("allowance", 0))
+                unfamiliar = frozenset(Tile(*map(int, row)) for row in arrays.get("unfamiliar", ()))
             _require_agreement(record, logits)
             if not (
                 is_in_place
@@ -182,9 +188,21 @@ class ResultsFolder:
             ):
                 raise ValueError(f"{TILES_FILE} was changed")
             partial = record.status == "partial"
-            coverage = Coverage(record.scored_share or 0, partial, unexamined, int(step))
+            coverage = Coverage(
+                record.scored_share or 0, partial, unexamined, int(step), reasons, record.mpp or 0
+            )
             exact, lesion = table["exact"].to_numpy(bool), self.run.lesion
-            scores = Scores(grid, logits, exact, coverage, record.strangeness, lesion, foci)
+            scores = Scores(
+                grid,
+                logits,
+                exact,
+                coverage,
+                record.strangeness,
+                lesion,
+                foci,
+                unfamiliar,
+                allowance,
+            )
             if foci:
                 _require_same_areas(record, scores)
             return scores
@@ -295,7 +313,9 @@ def _read_foci(folder: Path, arrays: Mapping[str, NDArray[np.float64]], grid: li
 def _require_same_areas(record: SlideRecord, scores: Scores) -> None:
     drawn = sum(each.geometry.area for each in scores.outlines.regions) * (record.mpp or 0) ** 2
     # A call need not follow from the tiles alone.
-    measured = {name: value for name, value in scores.figures.items() if name != "call"}
+    measured = {
+        name: value for name, value in scores.figures.items() if name not in ("call", "doubts")
+    }
     is_as_drawn = np.isclose(drawn / 1e6, record.lesion_mm2 or 0, rtol=1e-3, atol=0)
     if record.model_dump(include=set(measured)) != measured or not is_as_drawn:
         raise ValueError(f"{RECORD_FILE} disagrees with its outlines")

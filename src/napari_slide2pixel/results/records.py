@@ -13,7 +13,14 @@ from scipy.special import expit
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import Record, read_record
 from napari_slide2pixel.geometry import Box
-from napari_slide2pixel.results.calls import Call, call_of
+from napari_slide2pixel.results.calls import (
+    Call,
+    Controls,
+    call_of,
+    doubts_about,
+    slide_call_text,
+    unfamiliar_foci_text,
+)
 
 WAITING = "The run has not reached this slide."
 ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
@@ -21,9 +28,20 @@ ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
 IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
 """Those by which its scan is known again."""
 _AREAS = ("lesion_mm2", "lesion_share", "foci", "largest_focus_mm2")
-_LESION_FIELDS = {"lesion", "logit", "call", "share_above_half", *_AREAS}
-_NUMBERS = dict.fromkeys(("score", "model_score", "scored_share", *_AREAS), "float")
-_NUMBERS |= dict.fromkeys(("rank", "tiles", "foci", "dismissed_foci"), "Int64")
+_LESION_FIELDS = {
+    "lesion",
+    "logit",
+    "call",
+    "doubts",
+    "unfamiliar_foci",
+    "share_above_half",
+    *_AREAS,
+}
+_CONTROLS = ("controls_lowest", "controls_highest", "controls_lowest_mm2", "controls_highest_mm2")
+_NUMBERS = dict.fromkeys(("score", "model_score", "scored_share", *_AREAS, *_CONTROLS), "float")
+_NUMBERS |= dict.fromkeys(
+    ("rank", "tiles", "foci", "dismissed_foci", "unfamiliar_foci", "controls"), "Int64"
+)
 
 
 def _versions() -> dict[str, str]:
@@ -79,6 +97,9 @@ class SlideRecord(BaseModel, frozen=True):
     lesion: str = ""
     logit: float | None = None
     call: Call | None = None
+    doubts: tuple[str, ...] = ()
+    """Why a low score would not clear it."""
+    unfamiliar_foci: int = 0
     lesion_mm2: float | None = None
     lesion_share: float | None = None
     foci: int | None = None
@@ -110,6 +131,8 @@ class SlideRecord(BaseModel, frozen=True):
     """Whether its study's manifest no longer lists it."""
     copy_of: str = Field(default="", exclude=True)
     """The slide of the same content that counts in its place. The results folder sets it."""
+    controls: Controls | None = Field(default=None, exclude=True)
+    """Its cohort's controls. Only a record that is to be shown has them."""
 
     @model_validator(mode="before")
     @classmethod
@@ -119,7 +142,11 @@ class SlideRecord(BaseModel, frozen=True):
             case {"lesions": [dict(figures)]}:
                 return stored | figures
             case {"logit": float(logit)} if "call" not in stored:
-                return stored | {"call": call_of(float(expit(logit)))}
+                is_unfamiliar = (stored.get("strangeness") or 0) > 1
+                doubts = doubts_about(
+                    stored.get("scored_share") or 0, {}, is_unfamiliar=is_unfamiliar
+                )
+                return stored | {"call": call_of(float(expit(logit)), doubts), "doubts": doubts}
         return stored
 
     def as_stored(self) -> dict[str, object]:
@@ -152,8 +179,25 @@ class SlideRecord(BaseModel, frozen=True):
         return (self.strangeness or 0) > 1
 
     @property
+    def call_text(self) -> str:
+        if not self.call:
+            return "not scored"
+        return slide_call_text(self.lesion, self.call, self.scored_share or 0)
+
+    @property
+    def call_notes(self) -> str:
+        """The reasons for `check`, and any warning about the foci. They betray the score."""
+        notes = [each for each in self.doubts if self.call == "check" and each not in self.message]
+        notes.append(unfamiliar_foci_text(self.unfamiliar_foci, are_tiles=self.foci is None))
+        return " ".join(filter(None, notes))
+
+    @property
     def full_message(self) -> str:
         """All that a reader must know of this score."""
+        return f"{self.call_notes} {self._faults}".strip()
+
+    @property
+    def _faults(self) -> str:
         sentences = [self.message]
         if self.not_refreshed:
             sentences.append(f"Not refreshed, so this is the earlier score: {self.not_refreshed}")
@@ -164,7 +208,19 @@ class SlideRecord(BaseModel, frozen=True):
     @property
     def remarks(self) -> str:
         """The full message without the slide's path, for a place that names the slide."""
-        return self.full_message.replace(self.path, "The file") if self.path else self.full_message
+        return f"{self.call_notes} {self.blind_remarks}".strip()
+
+    @property
+    def blind_remarks(self) -> str:
+        """Those of the remarks that say nothing of the score."""
+        return self._faults.replace(self.path, "The file") if self.path else self._faults
+
+    def beside(self, controls: Controls) -> "SlideRecord":
+        """Return a scored slide's record with its controls, and the call that they leave."""
+        assert self.call
+        assert self.logit is not None
+        call, doubts = controls.revise(self.call, self.doubts, self.logit)
+        return self.model_copy(update={"controls": controls, "call": call, "doubts": doubts})
 
     def unscored(self, message: str) -> "SlideRecord":
         """Return the record with no score. What it says of the slide itself is kept."""
@@ -183,7 +239,7 @@ def ranked(records: Iterable[SlideRecord]) -> list[SlideRecord]:
 def ranking_table(
     records: Mapping[str, SlideRecord], reviewed: Iterable[SlideRecord], lesion: str
 ) -> pd.DataFrame:
-    """Return ranking.csv. `reviewed` are the slides whose figures a reader's dismissals changed."""
+    """Return ranking.csv. `reviewed` are the slides after dismissals, and beside their controls."""
     shown = ranked({**records, **{record.name: record for record in reviewed}}.values())
     rows = [_row(rank, each, records[each.name], lesion) for rank, each in enumerate(shown, 1)]
     return pd.DataFrame(rows).astype(_NUMBERS)
@@ -198,7 +254,7 @@ def _row(rank: int, record: SlideRecord, own: SlideRecord, lesion: str) -> dict[
         "status": record.status,
         "message": record.full_message,
         "path": record.path,
-        "scored_share": record.scored_share and round(record.scored_share, 3),
+        "scored_share": record.scored_share and math.floor(1000 * record.scored_share) / 1000,
         "share_above_half": record.share_above_half,
         "unfamiliar": None if record.strangeness is None else record.is_unfamiliar,
         "lesion": lesion,
@@ -208,7 +264,12 @@ def _row(rank: int, record: SlideRecord, own: SlideRecord, lesion: str) -> dict[
         "model_score": own.score,
         "refreshed": None if record.logit is None else not record.not_refreshed,
         "counted": record.is_counted,
+        "unfamiliar_foci": None if record.strangeness is None else record.unfamiliar_foci,
+        **dict.fromkeys(("controls", *_CONTROLS)),
     }
+    if controls := record.controls:
+        ranges = (*expit(controls.logits), *(controls.mm2 or (None, None)))
+        row |= {"controls": controls.slides, **dict(zip(_CONTROLS, ranges, strict=True))}
     for column, text in record.columns.items():
         row[f"manifest_{column}" if column.casefold() in row else column] = text
     return row

@@ -14,11 +14,7 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results import calls
 from napari_slide2pixel.results.foci import Foci
-from napari_slide2pixel.tissue.plan import Coverage
-
-UNFAMILIAR = (
-    "Unlike the training slides (another stain, organ or scanner?). Its score may mean nothing."
-)
+from napari_slide2pixel.tissue.coverage import Coverage
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +31,9 @@ class Scores:
             familiar slide. None if the model cannot tell.
         lesion: The name of what the model looks for.
         foci: The regions that a cell model outlined. None for a model that scores whole tiles.
+        unfamiliar: The peaks of the foci, or the top tiles, that are unlike anything in training.
+        allowance: What a cell model took off every logit, as the slide is larger than the training
+            slides.
     """
 
     grid: Sequence[Tile]
@@ -44,17 +43,29 @@ class Scores:
     strangeness: float | None = None
     lesion: str = "lesion"
     foci: Foci | None = None
+    unfamiliar: frozenset[Tile] = frozenset()
+    allowance: float = 0
 
     @property
     def call(self) -> calls.Call:
-        """What the model says of the slide: `suspected` or `not found`."""
-        return calls.call_of(self.slide_score)
+        """What the model says of the slide: `suspected`, `not found` or `check`."""
+        return calls.call_of(self.slide_score, self.doubts)
+
+    @property
+    def doubts(self) -> tuple[str, ...]:
+        """Why a low score does not clear this slide: the reasons for the call `check`."""
+        share, left_out = self.coverage.share, self.coverage.left_out
+        doubts = calls.doubts_about(share, left_out, is_unfamiliar=self.is_unfamiliar)
+        if -self.allowance <= self.slide_logit - calls.CUT_OFF_LOGIT < 0:
+            return *doubts, calls.SIZE_DOUBT
+        return doubts
 
     @cached_property
     def outlines(self) -> Annotations:
         """The foci as annotations of the lesion's class. Only a cell model draws any."""
         return Annotations(
-            each.region(self.lesion) for each in (self.foci.found if self.foci else ())
+            each.region(self.lesion, is_unfamiliar=each.peak in self.unfamiliar)
+            for each in (self.foci.found if self.foci else ())
         )
 
     @property
@@ -65,16 +76,20 @@ class Scores:
     @property
     def lesion_share(self) -> float | None:
         """The outlined share of the examined tissue, from 0 to 1, or None as for `lesion_mm2`."""
-        return min(1.0, (self.lesion_mm2 or 0) / self.foci.examined_mm2) if self.foci else None
+        if not self.foci:
+            return None
+        return min(1.0, self.lesion_mm2 / self.foci.examined_mm2) if self.lesion_mm2 else 0.0
 
     @property
-    def figures(self) -> dict[str, float | str | None]:
+    def figures(self) -> dict[str, object]:
         """What a ranking says of the slide for this lesion, under the names of its columns."""
         areas = [focus.mm2 for focus in self.foci.found] if self.foci else None
         return {
             "lesion": self.lesion,
             "logit": self.slide_logit,
             "call": self.call,
+            "doubts": self.doubts,
+            "unfamiliar_foci": len(self.unfamiliar),
             "share_above_half": self.share_above_half,
             "lesion_mm2": self.lesion_mm2,
             "lesion_share": self.lesion_share,
@@ -94,12 +109,25 @@ class Scores:
             tiles: The tiles to leave out; for a cell model, the peaks of the foci to leave out.
                 `coverage` stays as it is.
         """
+        scores = replace(self, unfamiliar=self.unfamiliar.difference(tiles))
         if self.foci:
             rest = self.foci.without(tiles)
-            return replace(self, logits=rest.tile_logits(self.grid), foci=rest)
+            return replace(scores, logits=rest.tile_logits(self.grid), foci=rest)
         kept = np.array([tile not in tiles for tile in self.grid])
         grid = list(compress(self.grid, kept))
-        return replace(self, grid=grid, logits=self.logits[kept], exact=self.exact[kept])
+        return replace(scores, grid=grid, logits=self.logits[kept], exact=self.exact[kept])
+
+    def within(self, coverage: Coverage) -> "Scores":
+        """Return the scores with less of the tissue counted as examined. No focus is lost by that.
+
+        Args:
+            coverage: What is left of `coverage` without blur and folds.
+        """
+        if not self.foci:
+            return replace(self, coverage=coverage)
+        sharp = self.foci.examined_mm2 * coverage.share / self.coverage.share
+        foci = replace(self.foci, examined_mm2=max(sharp, self.lesion_mm2 or 0))
+        return replace(self, coverage=coverage, foci=foci)
 
     @property
     def share_above_half(self) -> float:

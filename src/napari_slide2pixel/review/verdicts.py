@@ -16,6 +16,7 @@ from napari_slide2pixel.results.records import SlideRecord, ranked
 from napari_slide2pixel.review.dismissals import Dismissal, after_dismissals, dismissed_on
 from napari_slide2pixel.review.journal import JournalEntry
 from napari_slide2pixel.review.log import Log
+from napari_slide2pixel.statistics.controls import beside_controls
 
 VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
 GRADES = ("minimal", "mild", "moderate", "marked", "severe")
@@ -51,7 +52,7 @@ class ReviewedSlide:
     """A slide as a reader sees it: its score and rank after dismissals, its verdict and notes."""
 
     record: SlideRecord
-    """With its score after any dismissals."""
+    """With its score after any dismissals, and beside its controls."""
     rank: int | None
     model_score: float | None
     verdict: Verdict | None
@@ -126,8 +127,10 @@ class Review:
                 if entry.verdict not in ("", "withdrawn") and not is_outranked:
                     verdicts[name] = entry
         records = ranked(
-            after_dismissals(self.results, record, dismissals[record.content_hash])
-            for record in own.values()
+            beside_controls(
+                after_dismissals(self.results, record, dismissals[record.content_hash])
+                for record in own.values()
+            )
         )
         slides = []
         for place, record in enumerate(records, 1):
@@ -209,7 +212,10 @@ class Review:
     def _write_ranking_of(self, results: ResultsFolder) -> pd.DataFrame:
         dismissals = self._dismissals_by_scan()
         return results.write_ranking(
-            after_dismissals(results, record, dismissals[record.content_hash])
-            for record in results.records.copy().values()
-            if record.foci
+            beside_controls(
+                after_dismissals(
+                    results, record, dismissals[record.content_hash] if record.foci else ()
+                )
+                for record in results.records.copy().values()
+            )
         )

@@ -73,7 +73,7 @@ def _to_explain(scores: Scores, dismissed: Collection[Tile]) -> list[Tile]:
     rest = scores.without(dismissed)
     if not rest.foci:
         return rest.top(len(rest.grid))
-    at_peaks = [max(own := focus.tile_logits, key=own.__getitem__) for focus in rest.foci.found]
+    at_peaks = [focus.peak_tile for focus in rest.foci.found]
     suspected, lowered = (
         rest.top(are_suspected(rest.logits).sum()),
         tiles_lowered(scores, dismissed),

@@ -1,5 +1,6 @@
 """Scoring many slides into a results folder."""
 
+import operator
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -19,6 +20,7 @@ from napari_slide2pixel.manifests.manifest import (
     missing_annotations,
     missing_slides,
 )
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.model import Model, shared_model
 from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, RUN_FILE, ResultsFolder
@@ -26,13 +28,14 @@ from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs.estimate import announce_cost
 from napari_slide2pixel.runs.listing import Listing
-from napari_slide2pixel.runs.slide_task import SlideTask, failed
+from napari_slide2pixel.runs.slide_task import ModelScorer, SlideTask, failed
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.cache import RECIPE
 from napari_slide2pixel.slides.formats import slide_name
 from napari_slide2pixel.tissue.mask import RULE
 
 _RANK_EVERY_SECONDS = 20
+_CALLING = 1  # raise it when the same features give other outlines, coverage or calls
 
 
 def score_study(
@@ -76,40 +79,56 @@ def score_study(
         Slide2PixelError: No slide exists or one is listed twice, the folder holds another model's
             scores or another run is writing to it, or the disk lacks the room.
     """
-    entries = _checked_entries(sources, Path(out), notify)
+    entries = checked_entries(sources, Path(out), notify)
     if region and len(entries) > 1:
         raise Slide2PixelError(f"{region} can limit one slide, but {len(entries)} were given.")
     outlines = read_annotations(region, entries[0].open(mpp)) if region else None
     card, region_hash = model.card, file_digest(Path(region)) if region else None
-    task = SlideTask(
-        partial(shared_model, model.folder, card) if scheduler else lambda: model,
-        mpp,
-        exact,
-        outlines,
-        digest(card.model_dump(mode="json"), exact, region_hash, RULE, RECIPE),
+    load = partial(shared_model, model.folder, card) if scheduler else lambda: model
+    scorer = ModelScorer(load, exact, outlines)
+    settings = digest(card.model_dump(mode="json"), exact, region_hash, RULE, RECIPE, _CALLING)
+
+    def tasks(listing: Listing, workers: Workers) -> list[SlideTask]:
+        new = [entry for entry, saved in listing.items if saved.settings_hash != settings]
+        announce_cost(new, partial(scorer.plan, mpp), Path(out).absolute(), workers, notify)
+        return [SlideTask(scorer, mpp, settings)] * len(listing.items)
+
+    run = run_of(card, str(model.folder), exact=exact)
+    return fill_results(
+        entries, Path(out), run, card, tasks, scheduler, progress, notify, on_change
     )
-    run = Run(
-        model=str(model.folder),
+
+
+def run_of(card: ModelCard, model: str, *, exact: bool) -> Run:
+    return Run(
+        model=model,
         model_sha256=card.head_sha256,
         lesions=(card.lesion,),
         caption=card.caption(),
         settings={"exact": exact},
     )
-    with (
-        Workers.at(scheduler, progress) as workers,
-        ResultsFolder.writing(Path(out), run) as results,
-    ):
+
+
+def fill_results(
+    entries: Sequence[SlideEntry],
+    out: Path,
+    run: Run,
+    card: ModelCard,
+    tasks: Callable[[Listing, Workers], Sequence[SlideTask]],
+    scheduler: str | None,
+    progress: Progress,
+    notify: Notify,
+    on_change: Callable[[ResultsFolder], None],
+) -> pd.DataFrame:
+    """List slides in a results folder, do the task that `tasks` gives each, and rank them."""
+    with Workers.at(scheduler, progress) as workers, ResultsFolder.writing(out, run) as results:
         write_record(results.path / CARD_COPY_FILE, card)
         listing = Listing(entries, results)
         if others := listing.others:
             notify(_others_notice(results.path, others))
         on_change(results)
         try:
-            new = [
-                entry for entry, saved in listing.items if saved.settings_hash != task.settings_hash
-            ]
-            announce_cost(new, task.plan, results.path, workers, notify)
-            _score_all(task, listing, results, workers, on_change)
+            _score_all(tasks(listing, workers), listing, results, workers, on_change)
         except BaseException:
             with suppress(RunError):
                 Review(results).write_ranking()
@@ -117,9 +136,10 @@ def score_study(
         return Review(results).write_ranking()
 
 
-def _checked_entries(
+def checked_entries(
     sources: StrPath | Iterable[StrPath], out: Path, notify: Notify
 ) -> list[SlideEntry]:
+    """Return a run's slides. Missing ones are only named, unless the whole list is wrong."""
     entries = collect_slides(sources)
     recorded = _recorded_paths(out) if missing_slides(entries) else {}
     # Offline, a slide that is listed with no extension is known only by its record.
@@ -154,14 +174,14 @@ def _others_notice(out: Path, others: Sequence[SlideRecord]) -> str:
 
 
 def _score_all(
-    task: SlideTask,
+    tasks: Sequence[SlideTask],
     listing: Listing,
     results: ResultsFolder,
     workers: Workers,
     on_change: Callable[[ResultsFolder], None],
 ) -> None:
-    due = 0.0
-    for index, outcome in workers.map(task, listing.items):
+    due, jobs = 0.0, [partial(task, item) for task, item in zip(tasks, listing.items, strict=True)]
+    for index, outcome in workers.map(operator.call, jobs):
         entry, saved = listing.items[index]
         if isinstance(outcome, Slide2PixelError):
             outcome = failed(saved, outcome, {}), None, None

@@ -14,8 +14,9 @@ from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.manifests.manifest import SlideEntry
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.calls import UNFAMILIAR
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.results.scores import UNFAMILIAR, Scores
+from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.runs.estimate import Work
 from napari_slide2pixel.scoring.readouts import cell_logits, pooled_features
 from napari_slide2pixel.scoring.score import rough_engine, score_slide
@@ -60,10 +61,8 @@ def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
 class SlideTask:
     """The work of scoring one slide, in a form that can be sent to a dask worker."""
 
-    model: Callable[[], Model]
+    score: Callable[[Slide, Progress], Scores]
     mpp: float | None
-    exact: bool
-    region: Annotations | None
     settings_hash: str
 
     def __call__(self, item: tuple[SlideEntry, SlideRecord], progress: Progress) -> ScoredSlide:
@@ -86,8 +85,7 @@ class SlideTask:
         if saved.model_dump(include=set(source)) == source:
             return saved.model_copy(update=scan), None, None
 
-        model = self.model()
-        scores = score_slide(slide, model, exact=self.exact, region=self.region, progress=progress)
+        scores = self.score(slide, progress)
         notes = {
             "Only the region was scored.": scores.coverage.partial,
             UNFAMILIAR: scores.is_unfamiliar,
@@ -106,8 +104,21 @@ class SlideTask:
         Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)
         return saved.model_copy(update=source | scan | figures), scores, thumbnail.getvalue()
 
-    def plan(self, entry: SlideEntry, progress: Progress) -> Work:
-        slide, model = entry.open(self.mpp), self.model()
+
+@dataclass(frozen=True)
+class ModelScorer:
+    """Scores slides with a model, which each worker loads for itself."""
+
+    model: Callable[[], Model]
+    exact: bool
+    region: Annotations | None
+
+    def __call__(self, slide: Slide, progress: Progress) -> Scores:
+        model = self.model()
+        return score_slide(slide, model, exact=self.exact, region=self.region, progress=progress)
+
+    def plan(self, mpp: float | None, entry: SlideEntry, progress: Progress) -> Work:
+        slide, model = entry.open(mpp), self.model()
         plan = plan_slide(slide, model.card.tiling, region=self.region, progress=progress)
 
         def rough() -> Engine | None:

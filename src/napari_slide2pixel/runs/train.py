@@ -8,7 +8,6 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Literal, get_args
 
-import numpy as np
 from scipy.special import expit
 
 from napari_slide2pixel.encoders.cells import CELL_PIXELS
@@ -36,9 +35,9 @@ from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.runs.training_set import build_training_set, select_labelled
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.tissue.plan import TILE_SIZE
+from napari_slide2pixel.training.cut_off import SENSITIVITY, require_sensitivity
 from napari_slide2pixel.training.figures import (
     auc_within,
-    operating_point,
     slide_figures,
 )
 from napari_slide2pixel.training.heads import train_cell_head, train_tile_head
@@ -58,6 +57,7 @@ def train_model(
     hold_out: str | Collection[str] = (),
     positive: str | None = None,
     head: Head = "cells",
+    sensitivity: float = SENSITIVITY,
     seed: int = 0,
     mpp: float | None = None,
     encoder: StrPath = DEFAULT_ENCODER,
@@ -83,6 +83,8 @@ def train_model(
         head: `cells` for a model that examines all tissue, and outlines the lesion. To score whole
             tiles: `mlp` for the paper's head, `linear` for the linear scorer, or `auto` to choose
             between those two by the validation loss.
+        sensitivity: The least share of the slides with the lesion that should reach a score of 0.5,
+            in studies that the scorer did not see.
         seed: Fixes the folds and the training.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
@@ -111,6 +113,7 @@ def train_model(
     out = Path(out).absolute()
     if head not in HEADS:
         raise Slide2PixelError(f"{head!r} is no head. Choose {', '.join(HEADS)}.")
+    require_sensitivity(sensitivity)
     require_model_place(out, _MODEL_FILES, overwrite)
     entries = read_manifest(manifest)
     labelled = select_labelled(entries, hold_out, positive)
@@ -125,11 +128,13 @@ def train_model(
     if head == "cells":
         split = split_slides(data.bags.labels, studies, data.animals, seed, FOLDS)
         cells = tile_size // CELL_PIXELS
-        trained = train_cell_head(data.bags, studies, split, cells, progress)
+        trained = train_cell_head(data.bags, studies, split, cells, sensitivity, progress)
     else:
         split = split_slides(data.bags.labels, studies, data.animals, seed)
-        trained = train_tile_head(data.bags, studies, split, seed, head, finished, progress)
-    tested, validation, familiar = trained.tested, trained.validation, trained.familiar
+        trained = train_tile_head(
+            data.bags, studies, split, seed, head, sensitivity, finished, progress
+        )
+    tested, familiar = trained.tested, trained.familiar
     labels, logits = data.bags.labels[tested.index], tested["logit"].to_numpy()
     aucs, flagged = [fold.auc for fold in trained.folds], are_suspected(logits)
 
@@ -141,9 +146,7 @@ def train_model(
         auc_std=statistics.pstdev(aucs),
         pooled=slide_figures(labels, logits),
         auc_within_studies=auc_within(labels, logits, [studies[n] for n in tested.index]),
-        operating_point=operating_point(
-            data.bags.labels[validation.index], np.asarray(validation, float)
-        ),
+        sensitivity=sensitivity,
         split_by=split.by,
         notes=notes,
         left_out=data.left_out,

@@ -35,7 +35,11 @@ class CellScorer:
         self, plan: SlidePlan, model: Model, tiles: Sequence[Tile], watcher: Watcher | None = None
     ) -> None:
         assert model.card.pooling
-        self._plan, self._model, self.pooling = plan, model, model.card.pooling
+        self._plan, self._model, pooling = plan, model, model.card.pooling
+        self.allowance = pooling.growth.allowance(plan.tissue_tiles) if pooling.growth else 0.0
+        """What is taken off every logit, for the slide's size."""
+        healthy = pooling.healthy_logit - self.allowance
+        self.pooling = pooling.model_copy(update={"healthy_logit": healthy})
         self._watcher = watcher or Watcher()
         self.grid = CellGrid(tiles, plan.examined_cells(tiles))
         self.outliner = Outliner(plan.slide, self.grid, self.pooling)
@@ -49,7 +53,13 @@ class CellScorer:
         return self._as_cells(self.precise.of(indices, stage))
 
     def sample_features(self) -> Features:
-        return self.precise.of(self.sample)[:, self.grid.side**2 :]
+        return np.hsplit(self.precise.of(self.sample)[:, self.grid.side**2 :], 2)[0]
+
+    def peak_features(self, foci: Foci) -> Features:
+        """Return for each focus the features of the best square of blocks in its peak's tile."""
+        index = {tile: n for n, tile in enumerate(self.grid.tiles)}
+        rows = np.array([index[focus.peak_tile] for focus in foci.found], np.intp)
+        return np.hsplit(self.precise.of(rows)[:, self.grid.side**2 :], 2)[1]
 
     def windows(self, cells: CellValues) -> CellValues:
         return self.grid.windows(cells, self.pooling.window, self.pooling.healthy_logit)
@@ -129,11 +139,7 @@ class CellScorer:
         return is_settled, near[(seen & rough_cells[near]).any(axis=(1, 2))]
 
     def _outlined(self, cells: CellValues, windows: CellValues, exact: Mask) -> ScoredCells:
-        found, background = self.outliner.foci(cells, windows)
-        cell_mm = self._plan.size / self.grid.side * self._plan.slide.require_mpp() / 1000
-        # A tile that lies wholly on a focus counts as healthy once that is dismissed.
-        background[np.isneginf(background)] = self.pooling.healthy_logit
-        foci = Foci(found, background, np.count_nonzero(self.grid.examined) * cell_mm**2)
+        foci = self.outliner.foci(cells, windows)
         return ScoredCells(windows.max(axis=(1, 2)).astype(float), exact, foci)
 
     def _features(self, screen: tuple[object, Engine] | None) -> TileFeatures:
@@ -145,7 +151,7 @@ class CellScorer:
 
     def _as_cells(self, rows: Features) -> CellValues:
         side = self.grid.side
-        return rows[:, : side**2].reshape(-1, side, side).astype(np.float32)
+        return rows[:, : side**2].reshape(-1, side, side) - np.float32(self.allowance)
 
 
 def familiar_sample(examined_shares: NDArray[np.floating], size: int = SAMPLE_TILES) -> TileIndices:

@@ -10,7 +10,7 @@ import numpy as np
 
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
-from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.models.windows import TileIndices
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.scoring.cache import CachedFeatures
@@ -29,6 +29,8 @@ class Watcher:
     on_features: Callable[[list[int], Features], None] = lambda rows, features: None
     in_view: Callable[[], Box | None] = lambda: None
     """The part of the slide to do first. It changes the order and nothing else."""
+    on_pixels: Callable[[Tile, Pixels], None] = lambda tile, pixels: None
+    """Called in the threads that read."""
 
 
 class TileFeatures:
@@ -69,6 +71,8 @@ class TileFeatures:
         def work(batch: list[int]) -> Features:
             slide, tiles, read = self._slide, [self._grid[row] for row in batch], self._encoder.read
             pixels = [require_whole(slide, tile, read(slide, tile)) for tile in tiles]
+            for tile, own in zip(tiles, pixels, strict=True):
+                self._watcher.on_pixels(tile, own)
             pixels = list(map(self._readout.alter, tiles, pixels))
             return self._readout.reduce(tiles, engine.features(pixels))
 

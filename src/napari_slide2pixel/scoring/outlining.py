@@ -24,7 +24,7 @@ from napari_slide2pixel.models.windows import (
     window_of,
 )
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
-from napari_slide2pixel.results.foci import Focus
+from napari_slide2pixel.results.foci import Foci, Focus
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.morphology import grown, small_parts
 
@@ -59,10 +59,8 @@ class Outliner:
             smooth[part] = _guided(values, examined, np.stack(colours, -1), spread)[inner]
         return np.where(grid.examined[indices], smooth, np.float32(np.nan))
 
-    def foci(
-        self, logits: CellValues, windows: CellValues
-    ) -> tuple[list[Focus], NDArray[np.float64]]:
-        """Return the foci, highest first, and each tile's logit from windows that see no focus."""
+    def foci(self, logits: CellValues, windows: CellValues) -> Foci:
+        """Return the foci of the cells' logits, seeded by the windows' logits."""
         grid, background = self._grid, windows.max(axis=(1, 2)).astype(float)
         heights = self._heights(logits, np.flatnonzero(are_suspected(background)))
         reached = np.zeros(grid.lookup.shape, bool)
@@ -72,7 +70,11 @@ class Outliner:
         for number, box in enumerate(ndimage.find_objects(clusters), 1):
             members = np.where(clusters[box] == number, grid.lookup[box], -1)
             foci += self._foci_of_cluster(members, heights, windows, background)
-        return sorted(foci, key=lambda focus: (-focus.logit, focus.peak)), background
+        # A tile that lies wholly on a focus counts as healthy once that is dismissed.
+        background[np.isneginf(background)] = self._pooling.healthy_logit
+        cell_mm = grid.tiles[0].size / grid.side * self._slide.require_mpp() / 1000
+        foci.sort(key=lambda focus: (-focus.logit, focus.peak))
+        return Foci(foci, background, np.count_nonzero(grid.examined) * cell_mm**2)
 
     def _heights(self, logits: CellValues, seeded: TileIndices) -> dict[int, NDArray[np.float32]]:
         """Return how far cells lie above the edge's level, in all tiles that a focus can reach."""

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.files.storage import digest
-from napari_slide2pixel.geometry import Pixels, Tile
+from napari_slide2pixel.geometry import Mask, Pixels, Tile
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.model import Model
-from napari_slide2pixel.models.windows import BLOCKS
+from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK, SQUARES
 from napari_slide2pixel.tissue.plan import SlidePlan
 
 
@@ -39,20 +39,33 @@ def block_features(plan: SlidePlan, encoder: Encoder) -> Readout:
     """Return the readout for training on cells. `split_blocks` takes its rows apart."""
 
     def reduce(tiles: Sequence[Tile], features: Features) -> Features:
-        examined = plan.examined_cells(tiles)
-        side = examined.shape[-1]
-        block = np.arange(side) * BLOCKS // side
-        members = (block[:, None] * BLOCKS + block).ravel() == np.arange(BLOCKS**2)[:, None]
-        weights = (members & examined.reshape(len(tiles), 1, -1)).astype(np.float32)
-        counts = weights.sum(-1, keepdims=True)
-        cells = features.reshape(len(tiles), encoder.features, -1)
-        means = _weighted(cells, weights / np.maximum(counts, 1))
-        shares = counts[..., 0] * BLOCKS**2 / side**2
+        shares, weights = _blocks(plan.examined_cells(tiles))
+        means = _weighted(features.reshape(len(tiles), encoder.features, -1), weights)
         return np.hstack([shares, means.reshape(len(tiles), -1)])
 
     width = BLOCKS**2 * (1 + encoder.features)
     examined = zlib.crc32(np.packbits(plan.examined_cells(plan.grid)).tobytes())
     return Readout(("blocks", examined), width, reduce, np.float16)
+
+
+def _blocks(examined: Mask) -> tuple[Features, Features]:
+    """Return each block's examined share, and the (tiles, blocks, cells) weights of its mean."""
+    side = examined.shape[-1]
+    block = np.arange(side) * BLOCKS // side
+    members = (block[:, None] * BLOCKS + block).ravel() == np.arange(BLOCKS**2)[:, None]
+    weights = (members & examined.reshape(len(examined), 1, -1)).astype(np.float32)
+    counts = weights.sum(-1, keepdims=True)
+    return counts[..., 0] * BLOCKS**2 / side**2, weights / np.maximum(counts, 1)
+
+
+def best_square(shares: Features, scores: Features) -> Features:
+    """Return (tiles, blocks): the weights for the mean of a tile's highest square of blocks."""
+    weights = SQUARES * shares[:, None]
+    filled = weights.mean(axis=-1) * BLOCKS**2 / SQUARES[0].sum()
+    weights /= weights.sum(axis=-1, keepdims=True).clip(1e-6)
+    is_tissue = filled >= np.minimum(LEAST_OF_A_BLOCK, filled.max(axis=1, keepdims=True))
+    best = np.where(is_tissue, (weights * scores[:, None]).sum(axis=-1), -np.inf).argmax(axis=1)
+    return np.asarray(weights[np.arange(len(best)), best])
 
 
 def split_blocks(rows: Features) -> tuple[Features, Features]:
@@ -63,8 +76,8 @@ def split_blocks(rows: Features) -> tuple[Features, Features]:
 def cell_logits(plan: SlidePlan, model: Model, *, rough: bool = False) -> Readout:
     """Return the readout for scoring cells: their logits, row by row.
 
-    Unless it is for `rough` screening, the mean features of the examined cells follow, by which an
-    unfamiliar slide is told.
+    Unless it is for `rough` screening, two sets of mean features follow, by which what is
+    unfamiliar is told: those of the examined cells, and those of the best square of blocks.
     """
     assert isinstance(model.head, CellHead)
     weight, bias = model.head.weight[0].numpy(), model.head.bias[0].item()
@@ -75,14 +88,16 @@ def cell_logits(plan: SlidePlan, model: Model, *, rough: bool = False) -> Readou
         logits: Features = np.einsum("c,tcn->tn", weight, cells) + np.float32(bias)
         if rough:
             return logits
-        examined = plan.examined_cells(tiles).reshape(len(tiles), 1, count).astype(np.float32)
-        means = _weighted(cells, examined / examined.sum(-1, keepdims=True).clip(1))
-        return np.hstack([logits, means[:, 0]])
+        shares, blocks = _blocks(plan.examined_cells(tiles))
+        whole = shares / shares.sum(axis=1, keepdims=True).clip(1e-6)
+        best = best_square(shares, np.einsum("tbn,tn->tb", blocks, logits))
+        means = _weighted(cells, np.einsum("stb,tbn->tsn", np.stack([whole, best]), blocks))
+        return np.hstack([logits, means.reshape(len(tiles), -1)])
 
-    key = ("cells", digest(weight.tolist(), bias))
+    key = ("cell logits", digest(weight.tolist(), bias))
     if rough:
         return Readout(key, count, reduce, np.float16)
-    return Readout(key, count + len(weight), reduce)
+    return Readout(key, count + 2 * len(weight), reduce)
 
 
 def _weighted(cells: Features, weights: NDArray[np.float32]) -> Features:

@@ -3,6 +3,8 @@
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -11,15 +13,17 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.encoders.encoder import CALIBRATION_TILES
 from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Box, Tile
+from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.models.familiarity import sample_rows
 from napari_slide2pixel.models.head import tile_logits
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress, no_progress
+from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.scoring.cells import CellScorer
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
+from napari_slide2pixel.scoring.inspection import Inspection
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
 from napari_slide2pixel.tissue.plan import SlidePlan, plan_slide
@@ -65,11 +69,27 @@ def score_slide(
     """
     plan = plan_slide(slide, model.card.tiling, region=region, tissue=tissue, progress=progress)
     score = _score_cells if model.card.pooling else _score_tiles
-    scores, sample = score(plan, model, exact, _Listener(plan.grid, progress, on_tile, in_view))
+    inspection = Inspection(plan, model.encoder)
+    listener = _Listener(plan.grid, progress, on_tile, in_view, inspection.see)
+    scores, sample, fullness, peaks = score(plan, model, exact, listener)
     if not np.isfinite(scores.logits).all():
         raise Slide2PixelError(f"The model {model.folder} gives no numbers for {slide.path}.")
-    strangeness = model.familiar.strangeness(sample) if model.familiar else None
-    return replace(scores, strangeness=strangeness, lesion=model.card.lesion)
+    if familiar := model.familiar:
+        strange = frozenset(compress(peaks, familiar.are_strange(np.array(list(peaks.values())))))
+        scores = replace(
+            scores, strangeness=familiar.strangeness(sample, fullness), unfamiliar=strange
+        )
+    return replace(scores, lesion=model.card.lesion).within(inspection.coverage(progress))
+
+
+class _Scored(NamedTuple):
+    scores: Scores
+    sample: Features
+    """Of the tiles that stand for the slide."""
+    fullness: float
+    """The share of those tiles that is examined."""
+    peaks: dict[Tile, Features]
+    """Of where the score comes from: each focus, under its peak, or each top suspected tile."""
 
 
 @dataclass(frozen=True)
@@ -80,6 +100,7 @@ class _Listener:
     progress: Progress
     on_tile: Callable[[Tile, float], None] | None
     in_view: Callable[[], Box | None]
+    on_pixels: Callable[[Tile, Pixels], None]
 
     def watcher(self, logits_of: Callable[[list[int], Features], screening.Logits]) -> Watcher:
         """Return a watcher that reports provisional scores, about once a second."""
@@ -100,13 +121,10 @@ class _Listener:
                 unreported.clear()
                 due = time.monotonic() + _REPORT_EVERY_SECONDS
 
-        return Watcher(self.progress, report, self.in_view)
+        return Watcher(self.progress, report, self.in_view, self.on_pixels)
 
 
-def _score_tiles(
-    plan: SlidePlan, model: Model, exact: bool, listener: _Listener
-) -> tuple[Scores, Features]:
-    """Return a tile model's scores, and the features of a sample of the tiles."""
+def _score_tiles(plan: SlidePlan, model: Model, exact: bool, listener: _Listener) -> _Scored:
     slide, grid = plan.slide, plan.grid
     watcher = listener.watcher(lambda rows, features: tile_logits(model.head, features))
     precise = TileFeatures(slide, grid, model.encoder, watcher)
@@ -119,19 +137,26 @@ def _score_tiles(
         )
     else:
         logits, is_exact = tile_logits(model.head, precise.of()), np.ones(len(grid), bool)
-    return Scores(grid, logits, is_exact, plan.coverage), precise.of(sample_rows(len(grid)))
+    top = np.argsort(-logits, kind="stable")[: screening.TOP_TILES]  # these are always exact
+    top = top[are_suspected(logits[top])]
+    peaks = dict(zip((grid[row] for row in top), precise.of(top), strict=True))
+    return _Scored(
+        Scores(grid, logits, is_exact, plan.coverage), precise.of(sample_rows(len(grid))), 1, peaks
+    )
 
 
-def _score_cells(
-    plan: SlidePlan, model: Model, exact: bool, listener: _Listener
-) -> tuple[Scores, Features]:
-    """Return a cell model's scores, and the features of a sample of the tiles."""
+def _score_cells(plan: SlidePlan, model: Model, exact: bool, listener: _Listener) -> _Scored:
     watcher = listener.watcher(lambda rows, cells: scorer.tile_logits_alone(rows, cells))
     scorer: CellScorer = CellScorer(plan, model, plan.grid, watcher)
     may_screen = not exact and scorer.precise.absent
     scored = scorer.score(rough_engine(plan, model, listener.progress) if may_screen else None)
-    scores = Scores(plan.grid, scored.logits, scored.exact, plan.coverage, foci=scored.foci)
-    return scores, scorer.sample_features()
+    foci = scored.foci
+    scores = Scores(
+        plan.grid, scored.logits, scored.exact, plan.coverage, foci=foci, allowance=scorer.allowance
+    )
+    peaks = dict(zip((focus.peak for focus in foci.found), scorer.peak_features(foci), strict=True))
+    fullness = float(scorer.grid.examined[scorer.sample].mean())
+    return _Scored(scores, scorer.sample_features(), fullness, peaks)
 
 
 def rough_engine(plan: SlidePlan, model: Model, progress: Progress) -> tuple[object, Engine] | None:

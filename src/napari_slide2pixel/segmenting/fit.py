@@ -18,7 +18,7 @@ from napari_slide2pixel.segmenting.unet import device_of, dice_loss, predict, pr
 from napari_slide2pixel.statistics.counts import Floats, auc_from_histograms, ratio
 
 BATCH, LEARNING_RATE = 6, 1e-3
-HEALTHY_IN_BATCH = 2
+HEALTHY_IN_BATCH = 6
 _BINS = 1024
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection
+from functools import cache
 
 from napari_slide2pixel.files.text import comparable, words
 
@@ -24,6 +25,12 @@ def dose_levels(doses: Collection[str]) -> dict[str, float] | None:
     if any(re.search("positive|reference|recovery|satellite", comparable(dose)) for dose in doses):
         return None  # such a group has no place on the compound's scale
     return _by_amount(doses) or _by_word(doses)
+
+
+@cache
+def is_control(dose: str) -> bool:
+    """Tell whether a dose is none at all, such as `Control`, `vehicle` or `0 mg/kg`."""
+    return dose_levels([dose]) == {dose: 0}
 
 
 def _word_level(dose: str) -> int | None:

@@ -24,7 +24,10 @@ Unit = list[SlideRecord]
 
 @dataclass(frozen=True)
 class Cohort:
-    """The slides whose doses are compared: one study, experiment, regimen, sex and time point."""
+    """The slides whose doses are compared.
+
+    They are of one study, experiment, regimen, sex, time point and organ.
+    """
 
     study: str
     sex: str
@@ -33,6 +36,7 @@ class Cohort:
     experiment: str = ""
     regimen: str = ""
     """`single` or `repeated` dosing, where the manifest says so."""
+    organ: str = ""
     uncounted: int = 0
     """The slides left out as second copies of a scan, or as no longer in their manifest."""
 
@@ -40,7 +44,7 @@ class Cohort:
     def title(self) -> str:
         experiment = f"experiment {self.experiment}" if self.experiment else ""
         regimen = f"{self.regimen} dosing" if self.regimen else ""
-        parts = (self.study, experiment, regimen, self.sex, self.timepoint)
+        parts = (self.study, experiment, regimen, self.sex, self.timepoint, self.organ)
         return ", ".join(filter(None, parts)) or "All slides"
 
     @cached_property
@@ -165,13 +169,14 @@ def _trend_p(groups: Sequence[Sequence[float]]) -> float:
 
 def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
     """Sort the slides that count into cohorts, within which doses can be compared."""
-    found: dict[tuple[str, str, str, str, str], list[SlideRecord]] = defaultdict(list)
+    found: dict[tuple[str, ...], list[SlideRecord]] = defaultdict(list)
     for record in records:
         study, timepoint = comparable(record.cell("study")), comparable(record.cell("timepoint"))
         experiment = re.sub(
             r"^0+(?=\d+$)", "", comparable(_experiment(record))
         )  # as Excel saves it
-        key = (study, experiment, _regimen(record), _sex(record), timepoint.replace(" ", ""))
+        organ, timepoint = comparable(record.cell("organ")), timepoint.replace(" ", "")
+        key: tuple[str, ...] = (study, experiment, _regimen(record), _sex(record), timepoint, organ)
         found[key].append(record)
     cohorts = []
     for key in sorted(found):
@@ -185,6 +190,7 @@ def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:
                     records=counted,
                     experiment=_experiment(first),
                     regimen=_regimen(first),
+                    organ=first.cell("organ"),
                     uncounted=len(found[key]) - len(counted),
                 )
             )

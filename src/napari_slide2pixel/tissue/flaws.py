@@ -83,7 +83,9 @@ def find_flaws(
         for part, length in zip(box, tissue.shape, strict=True):
             centres = (np.arange(part.start * count, part.stop * count) + 0.5) * size / count
             pixels.append(np.minimum(centres // step, length - 1).astype(int))
-            window.append(slice(part.start * size // step, min(-(-part.stop * size // step), length)))
+            window.append(
+                slice(part.start * size // step, min(-(-part.stop * size // step), length))
+            )
             own = (np.r_[window[-1]] + 0.5) * step * count // size - part.start * count
             squares.append(own.clip(0, len(centres) - 1).astype(int))
         is_tissue = tissue[np.ix_(*pixels)] & np.kron(is_read, np.ones((count, count), bool))
@@ -107,14 +109,17 @@ def _folded(density: Planes, tissue: Mask) -> Mask:
     bands, _ = ndimage.label(tissue & (_mean_near(total, tissue, 3) > 1.35 * usual))
     folded = np.zeros_like(tissue)
     for number, box in enumerate(ndimage.find_objects(bands), 1):
-        if np.hypot(*(part.stop - part.start for part in box)) < _SHORTEST_FOLD:
+        if (length := np.hypot(*(part.stop - part.start for part in box))) < _SHORTEST_FOLD:
             continue
         box = tuple(slice(max(0, part.start - 4), part.stop + 4) for part in box)
         band = bands[box] == number
         width = 2 * ndimage.distance_transform_edt(np.pad(band, 1)).max() - 1
         beside = grown(band, 9) & ~grown(band, 3) & tissue[box]
-        if band.sum() >= _LEAST_SLENDERNESS * width**2 and beside.any():
-            inside, outside = (np.median(density[:, *box][:, own], axis=1) for own in (band, beside))
+        slenderness = min(band.sum() / width**2, length**2 / band.sum())
+        if slenderness >= _LEAST_SLENDERNESS and beside.any():
+            inside, outside = (
+                np.median(density[:, *box][:, own], axis=1) for own in (band, beside)
+            )
             gains = inside / np.maximum(outside, 1e-3)
             if _LEAST_GAIN <= gains.min() >= gains.max() / _MOST_HUE_CHANGE:
                 folded[box] |= band
@@ -124,6 +129,7 @@ def _folded(density: Planes, tissue: Mask) -> Mask:
 def _mean_near(values: Planes, tissue: Mask, side: int) -> Planes:
     """Return the mean over the tissue in a square window."""
     sums, counts = (
-        ndimage.uniform_filter(each, side, np.float32, "constant") for each in (values * tissue, tissue)
+        ndimage.uniform_filter(each, side, np.float32, "constant")
+        for each in (values * tissue, tissue)
     )
     return np.asarray(sums.clip(0) / np.maximum(counts, 0.5 / side**2))

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from enum import IntEnum
 from functools import cached_property
 from itertools import compress, pairwise
 
@@ -17,6 +16,7 @@ from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.slides.pixel_size import tile_size_on_slide
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.cache import cached_tissue
+from napari_slide2pixel.tissue.coverage import Coverage, LeftOut
 from napari_slide2pixel.tissue.mask import TissueMask
 
 TILE_SIZE = 512
@@ -47,31 +47,6 @@ class Tiling:
         mpp = self.mpp or own
         size = tile_size_on_slide(str(slide.path), own, mpp, self.side)
         return round(self.side * mpp / own) if self.always_resampled else size
-
-
-class LeftOut(IntEnum):
-    """Why a piece of tissue is not examined."""
-
-    TOO_LITTLE_TISSUE = 1
-    PEN = 2
-    OUTSIDE_THE_REGION = 3
-
-
-@dataclass(frozen=True, eq=False)
-class Coverage:
-    """How much of a slide's tissue is examined.
-
-    Attributes:
-        share: The examined part of the tissue, from 0 to 1.
-        partial: Whether the user kept tissue from being scored.
-        unexamined: The tissue that is left out, on an overview of the slide.
-        step: Level-0 pixels along the side of one pixel of `unexamined`.
-    """
-
-    share: float
-    partial: bool
-    unexamined: Mask
-    step: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,16 +106,26 @@ class SlidePlan:
             unexamined |= self.tissue.cells & self.tissue.ink
         share = 1 - np.count_nonzero(unexamined) / np.count_nonzero(self.tissue.cells)
         partial = self.region is not None or self.tissue.trimmed
-        return Coverage(float(share), partial, unexamined, self.tissue.step)
+        reasons, mpp = self._reasons() * unexamined, self.slide.require_mpp()
+        return Coverage(float(share), partial, unexamined, self.tissue.step, reasons, mpp)
 
-    def reasons(self) -> NDArray[np.uint8]:
-        """Return a `LeftOut` value for each pixel of the unexamined tissue, and 0 elsewhere."""
-        places = np.argwhere(self._shares(self.tissue.ink, 0, 0) > MOST_INK).tolist()
-        inked = [Tile(column * self.size, row * self.size, self.size) for row, column in places]
-        reasons = np.full(self.tissue.cells.shape, LeftOut.TOO_LITTLE_TISSUE, np.uint8)
-        reasons[self._under(self._eligible)] = LeftOut.OUTSIDE_THE_REGION
-        reasons[self.tissue.ink if self.tiling.cells else self._under(inked)] = LeftOut.PEN
-        return reasons * self.coverage.unexamined
+    @cached_property
+    def tissue_tiles(self) -> float:
+        """The area of all the slide's tissue, in full tiles."""
+        return float(np.count_nonzero(self.tissue.cells) * (self.tissue.step / self.size) ** 2)
+
+    def _reasons(self) -> NDArray[np.uint8]:
+        """Return for each pixel of the overview why it would be left out."""
+        reasons = np.full(self.tissue.cells.shape, LeftOut.IN_TILES_WITH_GLASS, np.uint8)
+        if self.region is not None:
+            reasons[self._under(self._eligible)] = LeftOut.OUTSIDE_THE_REGION
+        if self.tiling.cells:
+            reasons[self.tissue.ink] = LeftOut.UNDER_PEN
+        elif self.tissue.ink.any():
+            places = np.argwhere(self._shares(self.tissue.ink, 0, 0) > MOST_INK) * self.size
+            inked = [Tile(x, y, self.size) for y, x in places.tolist()]
+            reasons[self._under(inked)] = LeftOut.UNDER_PEN
+        return reasons
 
     @cached_property
     def _eligible(self) -> list[Tile]:
@@ -160,7 +145,10 @@ class SlidePlan:
         """Return the overview's pixels whose centre lies in one of the tiles."""
         step = self.tissue.step
         rows, columns = (
-            (np.arange(count) * step + step // 2) // self.size for count in self.tissue.cells.shape
+            np.minimum(np.arange(count) * step + step // 2, length - 1) // self.size
+            for count, length in zip(
+                self.tissue.cells.shape, (self.slide.height, self.slide.width), strict=True
+            )
         )
         places = np.array(tiles, int).reshape(-1, 3) // self.size
         kept = np.zeros((rows[-1] + 2, columns[-1] + 2), bool)

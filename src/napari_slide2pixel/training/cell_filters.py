@@ -17,7 +17,7 @@ import torch
 from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.runtimes.engine import Features
-from napari_slide2pixel.models.windows import BLOCKS, in_parts
+from napari_slide2pixel.models.windows import LEAST_OF_A_BLOCK, SQUARES, in_parts
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.training.bags import BlockBags, Indices
@@ -32,7 +32,6 @@ STARTS = ("mean", "rarest", "maxima")
 """First guesses at the lesion: a slide's mean, its block least like health's oddities, and the
 highest value of each feature."""
 ROUNDS = 5
-_LEAST_EXAMINED = 0.4
 _LESION_ODDS = 1.5  # a score marks lesion if it is so much commoner on lesion slides
 _PEAK_SHARE = 0.42  # and reaches so much of its slide's highest
 _ODD_BLOCKS, _MOST_KNOWN_ODDITIES, _ODDNESS_SHRINKAGE = 32, 4096, 0.03
@@ -102,22 +101,18 @@ class _Slides:
             shares, means = split_blocks(np.asarray(self.bags.items[index]))
             if wide:
                 shares, means = _squares(shares, means)
-            blocks = means[shares >= min(_LEAST_EXAMINED, shares.max())]
+            blocks = means[shares >= min(LEAST_OF_A_BLOCK, shares.max())]
             yield int(self.bags.labels[index]), self.part_of[index], torch.from_numpy(blocks)
 
 
 def _squares(shares: Features, means: Features) -> tuple[Features, Features]:
     """Return the examined share and the mean of each square of 2 x 2 blocks."""
-    pairs = np.eye(BLOCKS - 1, BLOCKS) + np.eye(BLOCKS - 1, BLOCKS, 1)
-    members, pooled = (
-        np.kron(pairs, pairs),
-        np.empty((len(means), len(pairs) ** 2, means.shape[2]), means.dtype),
-    )
+    pooled = np.empty((len(means), len(SQUARES), means.shape[2]), means.dtype)
     for part in in_parts(len(means)):
-        weights = (members * shares[part, None]).astype(np.float32)
+        weights = (SQUARES * shares[part, None]).astype(np.float32)
         weights /= weights.sum(-1, keepdims=True).clip(1e-6)
         pooled[part] = torch.from_numpy(weights) @ torch.from_numpy(means[part]).float()
-    return (shares @ members.T / 4).astype(np.float32), pooled
+    return (shares @ SQUARES.T / 4).astype(np.float32), pooled
 
 
 def _pieces(blocks: torch.Tensor) -> Iterator[torch.Tensor]:
@@ -153,7 +148,7 @@ class _Background:
 
     def whitened(self, blocks: torch.Tensor, fit: int) -> torch.Tensor:
         """Return blocks in a space where distances are Mahalanobis distances."""
-        return (blocks.float() - self.mean[fit]) @ self._whitenings[fit]
+        return torch.matmul(blocks.float() - self.mean[fit], self._whitenings[fit])
 
     def oddest(self, blocks: torch.Tensor, fit: int, count: int) -> torch.Tensor:
         """Return the blocks that are farthest from healthy tissue's mean."""
@@ -175,18 +170,19 @@ class _Background:
 
 def _moments(slides: _Slides) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """Return each slide's mean; and for (labels, fits) the blocks' mean and second moment."""
-    own, sums, products = [], torch.zeros(0), torch.zeros(0)
-    for label, part, blocks in slides.stream("Measuring the tissue"):
+    own = sums = products = torch.zeros(0)
+    for index, (label, part, blocks) in enumerate(slides.stream("Measuring the tissue")):
         if not sums.numel():
+            own = torch.zeros(len(slides.bags), blocks.shape[1])
             sums = torch.zeros(2, len(slides.trains), blocks.shape[1], dtype=torch.float64)
             products = sums.new_zeros(*sums.shape, blocks.shape[1])
-        own.append(_mean(blocks))
-        sums[label, part] += own[-1]
+        own[index] = _mean(blocks)
+        sums[label, part] += own[index]
         for piece in _pieces(blocks):
             products[label, part] += piece.T @ piece / len(blocks)
     shares = (slides.trains.T / slides.counts[:, :, None]).double()
     second = (shares @ products.flatten(2)).unflatten(2, products.shape[2:])
-    return torch.stack(own), shares @ sums, second
+    return own, shares @ sums, second
 
 
 def _slide_differences(slides: _Slides, fit: int, means: torch.Tensor) -> torch.Tensor:
@@ -198,7 +194,7 @@ def _slide_differences(slides: _Slides, fit: int, means: torch.Tensor) -> torch.
 
 def _moves(slides: _Slides, fit: int, channels: int) -> torch.Tensor:
     """Return the second moment of what disturbing did to a fit's training slides."""
-    owners = np.flatnonzero(slides.trains[slides.part_of, fit])
+    owners: list[int] = slides.trains[slides.part_of, fit].nonzero()[:, 0].tolist()
     tiles = [torch.from_numpy(each) for own in owners for each in slides.bags.disturbances[own]]
     if not tiles:
         return torch.zeros(channels, channels)
@@ -219,8 +215,9 @@ def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
     # A lesion stands out far more as a square of blocks than in any one block.
     fits, channels = background.mean.shape
     sums, known = torch.zeros(2, fits, len(STARTS), channels), list[torch.Tensor]()
-    oddities: list[list[torch.Tensor]] = [[] for _ in range(fits)]
     share = max(1, min(_ODD_BLOCKS, _MOST_KNOWN_ODDITIES // int(slides.counts[0, -1])))
+    # In one piece: small arrays kept between large ones would pin the heap, slide after slide.
+    oddities, filled = torch.zeros(fits, share * int(slides.counts[0, -1]), channels), [0] * fits
     for label in (0, 1):
         for _, part, blocks in slides.stream("Finding unusual tissue", label, wide=True):
             mean = _mean(blocks)
@@ -230,9 +227,13 @@ def _first_guesses(slides: _Slides, background: _Background) -> torch.Tensor:
                     distances = torch.cdist(background.whitened(odd, fit), known[fit])
                     rarest = odd[distances.amin(1).argmax()]
                 else:
-                    oddities[fit].append(odd)
+                    oddities[fit, filled[fit] : filled[fit] + len(odd)] = odd
+                    filled[fit] += len(odd)
                 sums[label, fit] += torch.stack([mean, rarest, blocks.amax(0)])
-        known = [background.whitened(torch.cat(own), fit) for fit, own in enumerate(oddities)]
+        if not label:
+            known = [
+                background.whitened(oddities[fit, :count], fit) for fit, count in enumerate(filled)
+            ]
     means = sums / slides.counts[:, :, None, None]
     return means[1] - means[0]
 

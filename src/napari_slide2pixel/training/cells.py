@@ -9,20 +9,23 @@ from numpy.typing import NDArray
 from scipy import ndimage, optimize
 from scipy.special import expit
 
-from napari_slide2pixel.models.card import Pooling
+from napari_slide2pixel.models.card import Growth, Pooling
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.windows import BLOCKS, fewest_cells, in_parts, window_of
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.training.bags import BlockBags, Indices
 from napari_slide2pixel.training.cell_filters import STARTS, Filters, candidate_names, fit_filters
+from napari_slide2pixel.training.cut_off import choose_cut_off
 from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
 from napari_slide2pixel.training.records import CellChoice
 
 WINDOW_BLOCKS = (2, 1, 3, 4)
 """The sides of the windows that are tried. A tie goes to the earlier one."""
-SENSITIVITY = 0.9
 _LOWEST_CUT_OFF, _SLOPES = 0.1, (0.5, 3.0)
+_FALSE_ALARMS = 0.1  # the share of larger healthy slides that may be suspected by chance
+_MOST_DOUBLINGS = 30
 
 
 @dataclass(frozen=True)
@@ -34,45 +37,48 @@ class CellFit:
     fold_choices: list[CellChoice]
     test_logits: Logits
     """Each slide's, from a scorer that did not see its part, and a choice made on the others."""
-    validation_logits: Logits
-    """Each slide's under the final choice, from a scorer that did not see its part."""
 
 
 def fit_cells(
     bags: BlockBags,
     parts: Sequence[Indices],
     cells: int,
+    sensitivity: float,
     progress: Progress,
 ) -> CellFit:
     """Train on tiles of `cells` a side. Every part is tested once."""
     filters, labels = fit_filters(bags, parts, progress), bags.labels
-    tops = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS)))
+    halves = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS), 2))
+    tiles = np.empty(len(bags))
     for fold, part in enumerate(parts):
         progress("Testing", fold, len(parts))
         for index in part:
             rows = np.asarray(bags.items[index])
-            tops[index] = _top_windows(rows, bags.places[index], filters, fold, cells)
+            halves[index] = _top_windows(rows, bags.places[index], filters, fold, cells)
+            tiles[index] = split_blocks(rows)[0].sum(dtype=float) / BLOCKS**2
+    tops = halves.max(axis=-1)
 
     test_logits, fold_choices = np.empty(len(bags)), []
     for part in parts:
         others = np.setdiff1d(np.arange(len(bags)), part)
-        choice, place = _choose(tops[others], labels[others], cells)
+        choice, place = _choose(tops[others], labels[others], cells, sensitivity)
         test_logits[part] = choice.slope * (tops[part][:, *place] - choice.cut_off)
         fold_choices.append(choice)
 
-    choice, place = _choose(tops, labels, cells)
+    choice, place = _choose(tops, labels, cells, sensitivity)
     weight, bias = filters.weights[-1, place[0]], filters.biases[-1, place[0]]
     healthy = -choice.slope * choice.cut_off
-    pooling = Pooling(cells=cells, window=choice.window, healthy_logit=healthy)
+    healthy_halves = choice.slope * halves[labels == 0][:, *place] + healthy
+    growth = _growth(healthy_halves, tiles[labels == 0])
+    pooling = Pooling(cells=cells, window=choice.window, healthy_logit=healthy, growth=growth)
     head = CellHead(choice.slope * weight[None], choice.slope * bias[None] + healthy, pooling)
-    validation_logits = choice.slope * tops[:, *place] + healthy
-    return CellFit(head.eval(), choice, fold_choices, test_logits, validation_logits)
+    return CellFit(head.eval(), choice, fold_choices, test_logits)
 
 
 def _top_windows(
     rows: NDArray[np.floating], places: NDArray[np.integer], filters: Filters, fit: int, cells: int
 ) -> NDArray[np.float64]:
-    """Return (candidates, windows): a slide's highest mean over a square of blocks."""
+    """Return (candidates, windows, 2): the best square of blocks in each half of a slide."""
     shares, means = split_blocks(rows.astype(np.float16, copy=False))
     scores = np.vstack(
         [
@@ -91,12 +97,25 @@ def _top_windows(
         window = window_of(blocks, cells)
         examined, *sums = ndimage.uniform_filter(planes, (1, blocks, blocks), mode="constant")
         means_here = np.array(sums) / np.maximum(examined, fewest_cells(window) / window**2)
-        tops.append(means_here[:, examined > 1e-3].max(axis=1))
-    return np.array(tops, float).T
+        two = np.array_split(means_here[:, examined > 1e-3], 2, axis=1)
+        tops.append([half.max(axis=1, initial=two[0].min()) for half in two])
+    return np.array(tops, float).transpose(2, 0, 1)
+
+
+def _growth(halves: NDArray[np.float64], tiles: NDArray[np.float64]) -> Growth:
+    """Measure how a healthy slide's logit grows with its area, from each one's two halves."""
+    tops, highest = halves.max(axis=1), np.sort(halves, axis=None)[-max(2, len(halves) // 2) :]
+    # Two estimates. The first misses a tail that ends, and the second counts slides' own levels.
+    by_halves, by_tail = np.mean(tops - halves.mean(axis=1)), np.mean(highest[1:] - highest[0])
+    rise = max(min(by_halves, by_tail * np.log(2)), 1e-3)
+    # The healthy area in which the cut-off is reached once. Any room below it is used up first.
+    room = np.clip((CUT_OFF_LOGIT - tops.max()) / rise, 0, _MOST_DOUBLINGS)
+    once = tiles.sum() * 2**room / max(1, are_suspected(tops).sum())
+    return Growth(from_tiles=max(tiles.max(), _FALSE_ALARMS * once), per_doubling=rise)
 
 
 def _choose(
-    tops: NDArray[np.float64], labels: SlideLabels, cells: int
+    tops: NDArray[np.float64], labels: SlideLabels, cells: int, sensitivity: float
 ) -> tuple[CellChoice, tuple[int, int]]:
     """Return the candidate and window that best tell the slides apart, and their indices."""
     overlaps = {at: _overlap(tops[:, *at], labels) for at in np.ndindex(tops.shape[1:])}
@@ -105,7 +124,7 @@ def _choose(
     starts = [STARTS.index(start) for _, start in candidate_names()]
     candidate, window = min(ties, key=lambda at: (at[1], starts[at[0]], overlaps[at].mean()))
     chosen = tops[:, candidate, window]
-    cut_off = max(choose_cut_off(chosen, labels, SENSITIVITY), _LOWEST_CUT_OFF)
+    cut_off = max(choose_cut_off(chosen, labels, sensitivity), _LOWEST_CUT_OFF)
     slope = optimize.minimize_scalar(
         lambda slope: cross_entropy(labels, slope * (chosen - cut_off)), bounds=_SLOPES
     ).x
@@ -137,18 +156,3 @@ def _is_tied(overlap: NDArray[np.float64], best: NDArray[np.float64], labels: Sl
     worse_by = overlap - best
     variance = sum(own.var() / len(own) for own in (worse_by[labels == 0], worse_by[labels == 1]))
     return bool(worse_by.mean() <= variance**0.5)
-
-
-def choose_cut_off(scores: Logits, labels: SlideLabels, sensitivity: float) -> float:
-    """Return the cut-off with the most sensitivity plus specificity, of those sensitive enough.
-
-    It lies a third of the way from one slide's score to the next. In a gap between the classes it
-    is thus nearer to the healthy slides: a new lesion may be fainter than any that was seen.
-    """
-    ordered = np.unique(scores)
-    candidates = np.r_[ordered[0] - 1e-6, ordered[:-1] + np.diff(ordered) / 3]
-    lesion, healthy = np.sort(scores[labels == 1]), np.sort(scores[labels == 0])
-    found = 1 - np.searchsorted(lesion, candidates) / len(lesion)
-    cleared = np.searchsorted(healthy, candidates) / len(healthy)
-    merit = np.where(found >= sensitivity - 1e-9, (found + cleared).round(9), -1)
-    return float(candidates[merit.argmax()])

@@ -4,12 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import expit
 from scipy.stats import mannwhitneyu
 from sklearn.metrics import roc_auc_score
 
 from napari_slide2pixel.results.calls import are_suspected
-from napari_slide2pixel.training.records import OperatingPoint, SlideFigures
+from napari_slide2pixel.training.records import SlideFigures
 
 SlideLabels = NDArray[np.int64]
 Logits = NDArray[np.float64]
@@ -28,6 +27,8 @@ def slide_figures(labels: SlideLabels, logits: Logits) -> SlideFigures:
         lesion_free_recall=share(~flagged[~lesion]),
         lesion_precision=share(lesion[flagged]),
         lesion_recall=share(flagged[lesion]),
+        found=(int(flagged[lesion].sum()), int(lesion.sum())),
+        cleared=(int((~flagged[~lesion]).sum()), int((~lesion).sum())),
     )
 
 
@@ -39,17 +40,6 @@ def auc_within(labels: SlideLabels, logits: Logits, studies: Sequence[str]) -> d
         for study, own in members.items()
         if np.ptp(labels[own])
     }
-
-
-def operating_point(labels: SlideLabels, logits: Logits) -> OperatingPoint:
-    lesion = np.sort(logits[labels == 1])
-    bar = lesion[len(lesion) // 20]
-    return OperatingPoint(
-        threshold=expit(bar),
-        lesion_slides=len(lesion),
-        sensitivity=np.mean(lesion >= bar).item(),
-        specificity=np.mean(logits[labels == 0] < bar).item(),
-    )
 
 
 def cross_entropy(labels: SlideLabels, logits: Logits) -> float:

@@ -135,7 +135,8 @@ def fit_from(
         logits = slide_logits(candidate.head, validation.stream("Validating", progress))
         own_loss = cross_entropy(validation.labels, logits)
         if choice == "mlp" or own_loss < min(loss + CLEARLY_LOWER_LOSS, base_loss):
-            head, mlp, loss = candidate.head, candidate, own_loss
+            # The kept epoch's loss is the lowest of many, so it is no proof of learning.
+            head, mlp, loss = candidate.head, candidate, min(loss, candidate.validation_losses[-1])
     return Fit(head, mlp, loss < base_loss, training_slides, validation_slides)
 
 

@@ -1,21 +1,26 @@
 """Training any head on a study's features: the final fit, and its cross-validation."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import ArrayLike
 from torch import nn
 
-from napari_slide2pixel.models.familiarity import FamiliarTiles
+from napari_slide2pixel.models.familiarity import PEAKS, FamiliarTiles
+from napari_slide2pixel.models.head import tile_logits
+from napari_slide2pixel.models.windows import BLOCKS, in_parts
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.cells import familiar_sample
-from napari_slide2pixel.scoring.readouts import split_blocks
+from napari_slide2pixel.scoring.readouts import best_square, split_blocks
 from napari_slide2pixel.training.bags import Bags, BlockBags, Indices
 from napari_slide2pixel.training.cells import fit_cells
+from napari_slide2pixel.training.cut_off import choose_cut_off
 from napari_slide2pixel.training.figures import ranks_above_chance, slide_figures
 from napari_slide2pixel.training.fit import HeadChoice, fit_with_restarts, nothing_learned
 from napari_slide2pixel.training.records import CellChoice, FitRecord, FoldRecord
@@ -24,7 +29,6 @@ from napari_slide2pixel.training.validation import (
     cross_validate,
     fit_record,
     studies_of,
-    validation_logits,
 )
 
 
@@ -37,7 +41,6 @@ class TrainedHead:
     folds: list[FoldRecord]
     tested: pd.DataFrame
     """The fold and the logit of each test slide, under its index."""
-    validation: "pd.Series[float]"
     familiar: FamiliarTiles
 
 
@@ -47,25 +50,28 @@ def train_tile_head(
     split: Split,
     seed: int,
     choice: HeadChoice,
+    sensitivity: float,
     finished: Path,
     progress: Progress,
 ) -> TrainedHead:
     """Train the paper's head, or the linear scorer. `finished` keeps the folds of a stopped run."""
-    folds, tested, validated = cross_validate(
-        bags, studies, split, seed, choice, finished, progress
-    )
+    folds, tested = cross_validate(bags, studies, split, seed, choice, finished, progress)
     _require_signal(bags, folds, tested)
     final = fit_with_restarts(bags, split.parts[::-1], seed, choice, progress, signal_shown=True)
-    # The final model's own few slides would give too high a cut-off. It goes before the folds'.
-    validation = pd.concat([validation_logits(final, bags, progress), *validated])
-    return TrainedHead(
-        final.head,
-        fit_record(final, studies),
-        folds,
-        tested,
-        validation[~validation.index.duplicated()],
-        FamiliarTiles.of(bags.items, split.parts, progress),
-    )
+    labels, logits = bags.labels[tested.index], tested["logit"].to_numpy(copy=True)
+    *_, last_bias = final.head.parameters()
+    last_bias[1] -= choose_cut_off(logits, labels, sensitivity)
+    for number, fold in enumerate(folds):  # each is judged at the cut-off that the others give
+        own = (tested["fold"] == number + 1).to_numpy()
+        placed = logits[own] - choose_cut_off(logits[~own], labels[~own], sensitivity)
+        tested.loc[own, "logit"] = placed
+        folds[number] = fold.model_copy(update=dict(slide_figures(labels[own], placed)))
+
+    def peaks(bag: np.ndarray) -> np.ndarray:
+        return np.asarray(bag[np.argsort(-tile_logits(final.head, bag))[:PEAKS]])
+
+    familiar = FamiliarTiles.of(bags.items, _views(bags, peaks), bags.labels, split.parts, progress)
+    return TrainedHead(final.head, fit_record(final, studies), folds, tested, familiar)
 
 
 def train_cell_head(
@@ -73,10 +79,12 @@ def train_cell_head(
     studies: Sequence[str],
     split: Split,
     cells: int,
+    sensitivity: float,
     progress: Progress,
 ) -> TrainedHead:
     """Train a cell model on block features. A tile has `cells` a side."""
-    fit, everyone = fit_cells(bags, split.parts, cells, progress), np.arange(len(bags))
+    fit = fit_cells(bags, split.parts, cells, sensitivity, progress)
+    everyone = np.arange(len(bags))
 
     def record(choice: CellChoice, slides: Indices) -> FitRecord:
         return FitRecord(
@@ -102,23 +110,46 @@ def train_cell_head(
         )
         tables.append(pd.DataFrame({"fold": number, "logit": logits}, index=part))
     _require_signal(bags, folds, tested := pd.concat(tables))
-    familiar = FamiliarTiles.of(list(map(_TileMeans, bags.items)), split.parts, progress)
-    validation = pd.Series(fit.validation_logits)
-    return TrainedHead(fit.head, record(fit.choice, everyone), folds, tested, validation, familiar)
+    means, peaks = (
+        _views(bags, view) for view in (_tile_means, partial(_best_squares, fit.head.weight[0]))
+    )
+    familiar = FamiliarTiles.of(means, peaks, bags.labels, split.parts, progress)
+    return TrainedHead(fit.head, record(fit.choice, everyone), folds, tested, familiar)
 
 
 @dataclass(frozen=True)
-class _TileMeans:
-    """The mean features of a sample of a slide's tiles, read from its blocks when asked for."""
+class _View:
+    """Something of a slide's features, read and computed when asked for."""
 
-    blocks: ArrayLike
+    bag: ArrayLike
+    of: Callable[[np.ndarray], np.ndarray]
 
     def __array__(self, dtype: None = None, copy: bool | None = None) -> np.ndarray:
-        shares, means = split_blocks(np.asarray(self.blocks))
-        sample = familiar_sample(shares.mean(axis=1))
-        weights = shares[sample].astype(np.float32)
-        weights /= weights.sum(axis=1, keepdims=True)
-        return np.asarray(np.einsum("tb,tbc->tc", weights, means[sample].astype(np.float32)))
+        return self.of(np.asarray(self.bag))
+
+
+def _views(bags: Bags, of: Callable[[np.ndarray], np.ndarray]) -> list[_View]:
+    return [_View(bag, of) for bag in bags.items]
+
+
+def _tile_means(rows: np.ndarray) -> np.ndarray:
+    """Return the mean features of a sample of a slide's tiles."""
+    shares, means = split_blocks(rows)
+    sample = familiar_sample(shares.mean(axis=1))
+    weights = shares[sample].astype(np.float32)
+    weights /= weights.sum(axis=1, keepdims=True)
+    return np.asarray(np.einsum("tb,tbc->tc", weights, means[sample].astype(np.float32)))
+
+
+def _best_squares(weight: torch.Tensor, rows: np.ndarray) -> np.ndarray:
+    """Return the features of the best square of blocks, in each of a slide's best tiles."""
+    shares, means = split_blocks(rows)
+    parts = (torch.from_numpy(means[part]).float() @ weight for part in in_parts(len(rows)))
+    scores = torch.cat(list(parts)).numpy()
+    weights = best_square(shares.astype(np.float32), scores)
+    is_sliver = shares.sum(axis=1) < min(BLOCKS / 2, shares.sum(axis=1).max())
+    top = np.lexsort((-(weights * scores).sum(axis=1), is_sliver))[:PEAKS]
+    return np.asarray(np.einsum("tb,tbc->tc", weights[top], means[top].astype(np.float32)))
 
 
 def _require_signal(bags: Bags, folds: Sequence[FoldRecord], tested: pd.DataFrame) -> None:

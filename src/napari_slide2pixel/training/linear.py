@@ -63,12 +63,14 @@ def fit_linear(training: Bags, validation: Bags, seed: int, progress: Progress) 
         top(bag, next(remaining) if label else filters)
         for bag, label in zip(bags, training.labels, strict=True)
     ]
-    tops += [top(bag, filters) for bag in validation.stream("Validating", progress)]
-    labels = np.concatenate([training.labels, validation.labels])
-    fits = [_calibrate(column, labels, len(validation)) for column in np.array(tops).T]
-    best = int(np.argmin([cross_entropy(labels, logits) for _, _, logits in fits]))
-    slope, bias, logits = fits[best]
-    return LinearScorer(centre, slope * filters[best], bias, logits[len(training) :], unusual)
+    fits = [_calibrate(column, training.labels) for column in np.array(tops).T]
+    best = int(np.argmin([cross_entropy(training.labels, logits) for _, _, logits in fits]))
+    slope, bias, _ = fits[best]
+    # The validation slides have no say in any of this, as they are to judge it.
+    unseen = [top(bag, filters)[best] for bag in validation.stream("Validating", progress)]
+    return LinearScorer(
+        centre, slope * filters[best], bias, slope * np.array(unseen) + bias, unusual
+    )
 
 
 def _background(healthy: Bags, seed: int, progress: Progress) -> tuple[torch.Tensor, torch.Tensor]:
@@ -113,17 +115,10 @@ def _first_guesses(
     return sums[1] / lesion - sums[0] / healthy, unusual
 
 
-def _calibrate(
-    tops: Logits, labels: SlideLabels, validation_count: int
-) -> tuple[float, float, Logits]:
-    """Return the slope and bias that turn each slide's top response into a logit, and the logits.
-
-    The validation slides come last. They count double, since new studies respond differently.
-    """
-    weights = np.ones(len(labels))
-    weights[-validation_count:] = 2
+def _calibrate(tops: Logits, labels: SlideLabels) -> tuple[float, float, Logits]:
+    """Return the slope and bias that turn slides' top responses into logits, and the logits."""
     spread = tops.std() or 1.0
-    line = LogisticRegression().fit(tops[:, None] / spread, labels, 10 * weights)  # a mild penalty
+    line = LogisticRegression(C=10).fit(tops[:, None] / spread, labels)  # a mild penalty
     # A falling line would turn the maximum into a minimum.
     slope = max(float(line.coef_[0, 0]), 1e-3) / spread
     bias = float(line.intercept_[0] + (line.coef_[0, 0] / spread - slope) * tops.mean())

@@ -16,6 +16,8 @@ class SlideFigures(BaseModel, frozen=True):
         lesion_free_recall: The specificity, or None.
         lesion_precision: The positive predictive value, or None.
         lesion_recall: The sensitivity, or None.
+        found: How many slides with the lesion reached the cut-off, and how many there were.
+        cleared: How many lesion-free slides stayed below it, and how many there were.
     """
 
     auc: float
@@ -23,22 +25,20 @@ class SlideFigures(BaseModel, frozen=True):
     lesion_free_recall: float | None
     lesion_precision: float | None
     lesion_recall: float | None
+    found: tuple[int, int] | None = None
+    cleared: tuple[int, int] | None = None
+
+    def rates(self) -> tuple[str, str]:
+        """Return the sensitivity and the specificity as text, each with its counts."""
+        return (
+            _rate_text(self.lesion_recall, self.found),
+            _rate_text(self.lesion_free_recall, self.cleared),
+        )
 
 
-class OperatingPoint(BaseModel, frozen=True):
-    """The highest cut-off with a sensitivity of 95% on all validation slides, the folds' too.
-
-    Attributes:
-        threshold: The cut-off, as a score from 0 to 1.
-        lesion_slides: The number of validation slides with the lesion.
-        sensitivity: The share of those that reach the cut-off.
-        specificity: The share of the lesion-free ones that stay below it.
-    """
-
-    threshold: float
-    lesion_slides: int
-    sensitivity: float
-    specificity: float
+def _rate_text(share: float | None, counts: tuple[int, int] | None) -> str:
+    text = "undefined" if share is None else f"{share:.0%}"
+    return f"{text} ({counts[0]} of {counts[1]})" if counts else text
 
 
 class CellChoice(BaseModel, frozen=True):
@@ -70,6 +70,7 @@ class FitRecord(BaseModel, frozen=True):
         validation_losses: Each epoch's cross-entropy on the validation slides.
         training_studies: The studies that it was trained on.
         validation_studies: The studies that chose its epoch.
+        choice: What validation chose, for a cell model.
     """
 
     head: Literal["cells", "mlp", "linear"]
@@ -102,7 +103,7 @@ class TrainingMetrics(BaseModel, frozen=True):
         pooled: The figures over all folds' test slides together.
         auc_within_studies: The ROC AUC inside each study that has both classes. A model that had
             learned only to tell studies apart would get 0.5 here.
-        operating_point: The cut-off for a sensitivity of 95%.
+        sensitivity: The least sensitivity that the cut-off was placed for.
         split_by: What was kept together when the slides were split into folds.
         notes: What the user should know of the data and the split.
         left_out: A message for each labelled slide that could not be used.
@@ -115,7 +116,7 @@ class TrainingMetrics(BaseModel, frozen=True):
     auc_std: float
     pooled: SlideFigures
     auc_within_studies: dict[str, float] = {}
-    operating_point: OperatingPoint | None = None
+    sensitivity: float | None = None
     split_by: str
     notes: list[str]
     left_out: list[str]

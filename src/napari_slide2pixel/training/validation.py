@@ -20,7 +20,6 @@ from napari_slide2pixel.training.splits import Fold, Split
 class _FinishedFold(BaseModel, frozen=True):
     record: FoldRecord
     test_logits: list[float]
-    validation_logits: list[float]
 
 
 def cross_validate(
@@ -31,13 +30,13 @@ def cross_validate(
     choice: HeadChoice,
     finished: Path,
     progress: Progress,
-) -> tuple[list[FoldRecord], pd.DataFrame, list["pd.Series[float]"]]:
-    """Return each fold's record, each test slide's fold and logit, and the validation logits.
+) -> tuple[list[FoldRecord], pd.DataFrame]:
+    """Return each fold's record, and each test slide's fold and logit.
 
     A fold that did not learn counts like any other: leaving it out would flatter the figures.
     Each fold is saved in the folder `finished`, from where a stopped run takes it up again.
     """
-    records, predictions, validated = [], [], []
+    records, predictions = [], []
     folds = split.folds
     for number, fold in enumerate(folds, 1):
         progress(FOLDS_STAGE, number - 1, len(folds))
@@ -47,12 +46,11 @@ def cross_validate(
             done = _run_fold(bags, studies, fold, seed, choice, progress)
             write_record(finished / f"{number}.json", done)
         records.append(done.record)
-        validated.append(pd.Series(done.validation_logits, index=fold.validation))
         predictions.append(
             pd.DataFrame({"fold": number, "logit": done.test_logits}, index=fold.test)
         )
     progress(FOLDS_STAGE, len(folds), len(folds))
-    return records, pd.concat(predictions), validated
+    return records, pd.concat(predictions)
 
 
 def _run_fold(
@@ -74,13 +72,7 @@ def _run_fold(
             test_studies=studies_of(fold.test, studies),
         ),
         test_logits=logits.tolist(),
-        validation_logits=validation_logits(fit, bags, progress).tolist(),
     )
-
-
-def validation_logits(fit: Fit, bags: Bags, progress: Progress) -> "pd.Series[float]":
-    logits = slide_logits(fit.head, bags.subset(fit.validation).stream("Validating", progress))
-    return pd.Series(logits, index=fit.validation)
 
 
 def fit_record(fit: Fit, studies: Sequence[str]) -> FitRecord:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from napari_slide2pixel.geometry import Box
 from napari_slide2pixel.plugin.canvas.placement import Points, to_data
 from napari_slide2pixel.results.foci import Focus
+from napari_slide2pixel.tissue.coverage import Patch
 
 MOST_VERTICES = 20_000
 """With more, only the outlines around the view are drawn, in the detail that the screen shows."""
@@ -17,9 +18,9 @@ _RING_SIDE = 3  # line widths
 
 
 class FocusLines:
-    """The outlines of some foci, to be drawn at any zoom."""
+    """The outlines of some foci or patches, to be drawn at any zoom."""
 
-    def __init__(self, foci: Sequence[Focus]) -> None:
+    def __init__(self, foci: Sequence[Focus | Patch]) -> None:
         self._outlines = np.array([focus.outline for focus in foci], object)
         self._bounds = shapely.bounds(self._outlines).reshape(-1, 4)
         self._is_crowded = shapely.get_num_coordinates(self._outlines).sum() > MOST_VERTICES

@@ -19,11 +19,13 @@ from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.canvas.views import SlideViews
 from napari_slide2pixel.plugin.state.session import Session
 from napari_slide2pixel.results.foci import Focus
+from napari_slide2pixel.tissue.coverage import Patch
 
 Stop = TypeVar("Stop")
 _CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
 _LINE_WIDTH = 2.5  # screen pixels
 _THINNER = 0.6
+_LEAST_VIEW = 512  # level-0 pixels
 _CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
 _CLOSE_UP_OPACITY = 0.08
 
@@ -60,12 +62,27 @@ class Navigation:
 
     def fly_to_focus(self, focus: Focus) -> None:
         """Select a focus and the tile of its peak, and fill most of the canvas with both."""
-        if (view := self._views.current) and (result := view.state.result):
-            tile, bounds = result.peak_tile(focus), np.array(focus.outline.bounds)
+        if view := self._views.current:
+            tile, bounds = focus.peak_tile, np.array(focus.outline.bounds)
             near = np.minimum(bounds[:2], tile[:2])
             far = np.maximum(bounds[2:], np.add(tile[:2], tile.size))
             self._look_at(view, Box(*np.round([*near, *(far - near)]).astype(int).tolist()))
             view.state.select(tile, focus)
+
+    def fly_to_patch(self, patch: Patch) -> None:
+        """Select a patch that was not examined, and fill most of the canvas with it."""
+        if view := self._views.current:
+            left, top, right, bottom = map(round, patch.outline.bounds)
+            side = max(right - left, bottom - top, _LEAST_VIEW)
+            x, y = (left + right - side) // 2, (top + bottom - side) // 2
+            self._look_at(view, Box(x, y, side, side))
+            view.state.select_patch(patch)
+
+    def step_patch(self, by: int) -> None:
+        """Fly to the next or the previous patch that was not examined."""
+        state, result = self._session.current, self._session.result
+        if state and result and result.patches:
+            self.fly_to_patch(_beside(result.patches, state.patch, by))
 
     def in_view(self, view: SlideView) -> Box:
         """Return the part of a slide that is on screen, in level-0 pixels."""
@@ -108,6 +125,7 @@ class Navigation:
         for role, own in (
             (Role.OUTLINES, width),
             (Role.DISMISSED_FOCI, width),
+            (Role.PATCHES, width),
             (Role.FRAME, thinner),
             (Role.DISMISSED, width),
             (Role.SHIFTED, width / 2),

@@ -25,8 +25,8 @@ from napari_slide2pixel.reports.colours import (
 )
 from napari_slide2pixel.results.calls import CUT_OFF, is_suspected
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.coverage import Coverage
 from napari_slide2pixel.tissue.mask import TissueMask
-from napari_slide2pixel.tissue.plan import Coverage
 
 SCORE_BINS = 255  # a label per tile would fail above 65,536 tiles
 SCORE_OPACITY = 0.5
@@ -51,7 +51,8 @@ def tissue_layer_data(tissue: TissueMask) -> LayerData:
 
 
 def unexamined_layer_data(coverage: Coverage) -> LayerData:
-    options = {"colormap": label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.65}
+    # Faint, as this is the very tissue that the reader must judge by eye.
+    options = {"colormap": label_colours({1: UNEXAMINED_COLOUR}), "opacity": 0.35}
     return coverage.unexamined.view(np.uint8), options, "labels"
 
 

@@ -18,6 +18,7 @@ class Role(StrEnum):
     TILES = "tiles to score"
     SCORES = "tile scores"
     UNEXAMINED = "not examined"
+    PATCHES = "to check by eye"
     OUTLINES = "model's outlines"
     DISMISSED_FOCI = "dismissed foci"
     FRAME = "selected tile"

@@ -19,7 +19,7 @@ from napari_slide2pixel.plugin.canvas.placement import grid_transform
 from napari_slide2pixel.plugin.canvas.registry import LayerRegistry, Role
 from napari_slide2pixel.plugin.state.session import CELL_MAP, Session
 from napari_slide2pixel.plugin.state.slide import SlideState
-from napari_slide2pixel.reports.colours import UNEXAMINED_COLOUR
+from napari_slide2pixel.reports.colours import ORANGE, UNEXAMINED_COLOUR
 from napari_slide2pixel.results.foci import FOCUS_COLOUR
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
@@ -27,6 +27,7 @@ from napari_slide2pixel.tissue.mask import TissueMask
 _LINE_COLOURS = {
     Role.OUTLINES: to_hex(np.divide(FOCUS_COLOUR, 255).tolist()),
     Role.DISMISSED_FOCI: UNEXAMINED_COLOUR,
+    Role.PATCHES: ORANGE,
 }
 _FILLS = (Role.SCORES, Role.ATTRIBUTION, Role.CELLS, Role.OVERLAP, Role.PREDICTION, Role.TISSUE)
 
@@ -197,6 +198,8 @@ class SlideView:
         if result := self.state.result:
             if (coverage := result.scores.coverage).unexamined.any():
                 self.show(Role.UNEXAMINED, overlays.unexamined_layer_data(coverage), coverage.step)
+            if result.patches:
+                self._lines[Role.PATCHES] = FocusLines(result.patches)
             self._show_standing()
             self._show_colours_if_wanted()
 

@@ -27,6 +27,8 @@ from qtpy.QtWidgets import (
 
 from napari_slide2pixel.plugin.qt.focus import FocusKeeper
 
+_ROW_HEIGHT = 24
+
 
 class Text(QLabel):
     """A label that wraps, never widens the dock, hides when empty, and never reads HTML."""
@@ -84,7 +86,7 @@ class Table(QTableWidget):
         header, numbers = self.horizontalHeader(), self.verticalHeader()
         if header is not None and numbers is not None:
             header.setSectionResizeMode(QHeaderView.ResizeMode.Stretch)
-            numbers.setDefaultSectionSize(24)
+            numbers.setDefaultSectionSize(_ROW_HEIGHT)
             numbers.hide()
         self.setEditTriggers(QTableWidget.EditTrigger.NoEditTriggers)
         self.setSelectionBehavior(QTableWidget.SelectionBehavior.SelectRows)
@@ -98,6 +100,10 @@ class Table(QTableWidget):
                 item.setTextAlignment(Qt.AlignmentFlag.AlignCenter)
                 self.setItem(row, column, item)
         self.show()
+
+    def fit_rows(self, most: int) -> None:
+        """Take just the height that the rows need, up to so many of them."""
+        self.setFixedHeight(_ROW_HEIGHT * min(self.rowCount(), most) + 26)
 
 
 def stack(parent: QWidget, *parts: QWidget | Sequence[QWidget], margin: int = 0) -> QVBoxLayout:

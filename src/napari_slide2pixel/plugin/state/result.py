@@ -11,7 +11,7 @@ from psygnal import Signal
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import ModelCard
-from napari_slide2pixel.results.calls import is_suspected
+from napari_slide2pixel.results.calls import Call, Controls, is_suspected
 from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.review.dismissals import tiles_lowered
@@ -30,6 +30,8 @@ class Result:
         standing: The scores without what has been dismissed.
         store: Where new explanations are saved. Only a study's saved scores have one.
         tissue: The tissue mask that it was scored with, if the user had previewed that.
+        controls: The range of its controls, if it is a study's slide and has enough of them.
+        patches: The tissue that is under pen, out of focus or folded.
     """
 
     explanations_changed = Signal()
@@ -46,6 +48,7 @@ class Result:
         dismissed: Iterable[Tile] = (),
         store: Path | None = None,
         tissue: TissueMask | None = None,
+        controls: Controls | None = None,
     ) -> None:
         self.slide: Final = slide
         self.model_folder: Final = model_folder
@@ -53,6 +56,8 @@ class Result:
         self.scores: Final = scores
         self.store: Final = store
         self.tissue: Final = tissue
+        self.controls: Final = controls
+        self.patches: Final = scores.coverage.patches  # traced here, off the GUI thread
         self._explanations = {each.tile: each for each in explanations}
         self._asked_about: set[Tile] = set()
         self._take_dismissed(frozenset(dismissed))
@@ -61,6 +66,15 @@ class Result:
     def has_cells(self) -> bool:
         """Whether the model is a cell model, which outlines foci."""
         return self.scores.foci is not None
+
+    @property
+    def call(self) -> tuple[Call, tuple[str, ...]]:
+        """The call after dismissals, as the study's table has it, and the reasons for `check`."""
+        scores = self.standing
+        call, doubts = scores.call, scores.doubts
+        if self.controls:
+            call, doubts = self.controls.revise(call, doubts, scores.slide_logit)
+        return call, doubts if call == "check" else ()
 
     @property
     def foci(self) -> Sequence[Focus]:
@@ -130,10 +144,6 @@ class Result:
         size = self.tile_size
         tile = Tile(int(x // size) * size, int(y // size) * size, size)
         return tile if tile in self.score_of else None
-
-    def peak_tile(self, focus: Focus) -> Tile:
-        """Return the tile that holds a focus's best window."""
-        return max(focus.tile_logits, key=focus.tile_logits.__getitem__)
 
     def focus_at(self, x: float, y: float) -> Focus | None:
         """Return the focus nearest to a level-0 point, of those on or beside the point's tile."""

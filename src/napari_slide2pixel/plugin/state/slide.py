@@ -8,6 +8,7 @@ from napari_slide2pixel.results.foci import Focus
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.segmenting.segmentation import Segmentation
 from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.tissue.coverage import Patch
 
 
 class SlideState:
@@ -17,6 +18,7 @@ class SlideState:
         content_hash: Empty until the whole file has been read, in the background.
         study: The study that the slide belongs to, where it is called `name_in_study`.
         focus: The selected focus of a cell model. It may be a dismissed one.
+        patch: The unexamined patch that the user has gone to.
         has_visited: Whether the user has gone to a tile yet, or still sees the whole slide.
         in_view: What the user looks at. Scoring reads it from its own thread.
         prediction: A segmenter's labels for the slide.
@@ -41,6 +43,7 @@ class SlideState:
         self.is_scoring = False
         self.selected: Tile | None = None
         self.focus: Focus | None = None
+        self.patch: Patch | None = None
         self.has_visited = False
         self.in_view: Box | None = None
         self.prediction: Segmentation | None = None
@@ -80,6 +83,10 @@ class SlideState:
         self.selected, self.focus, self.has_visited = tile, focus, True
         self.selection_changed.emit()
 
+    def select_patch(self, patch: Patch) -> None:
+        self.patch = patch
+        self.selection_changed.emit()
+
     def set_prediction(self, prediction: Segmentation) -> None:
         self.prediction = prediction
         self.prediction_changed.emit()
@@ -91,10 +98,10 @@ class SlideState:
         if result:
             result.explanations_changed.connect(self.explanations_changed)
             result.dismissals_changed.connect(self.dismissals_changed)
-        self.result, self.is_scoring = result, is_scoring
+        self.result, self.is_scoring, self.patch = result, is_scoring, None
         with self.selection_changed.paused():  # no listener may meet the old result's tile
             if result and (foci := result.standing_foci):
-                self.select(result.peak_tile(foci[0]), foci[0])
+                self.select(foci[0].peak_tile, foci[0])
             else:
                 self.select(result.top(1)[0] if result else None)
             self.has_visited = False

@@ -23,7 +23,7 @@ from tests import fabricated, making
 
 def from_manifest_to_verdict(user, manifest, lesion, folder):
     user.train_from(manifest, folder / "model", lesion)
-    assert "95% sensitivity" in user.train.summary.text()
+    assert "of 16) and specificity" in user.train.summary.text()
     assert "specificity" in user.train.summary.text()
     assert read_card(folder / "model").head == "cells"
     assert "within studies" in user.train.summary.text()

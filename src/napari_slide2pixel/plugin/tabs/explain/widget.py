@@ -146,8 +146,9 @@ class ExplainWidget(Tab):
         session = self.session
         result = session.result
         tile = session.current.selected if session.current and result else None
-        self.explain_button.setEnabled(tile is not None and not self.job.is_busy)
-        self.explain_top_button.setEnabled(result is not None and not self.job.is_busy)
+        has_model = result is not None and result.card.head != "controls"
+        self.explain_button.setEnabled(has_model and tile is not None and not self.job.is_busy)
+        self.explain_top_button.setEnabled(has_model and not self.job.is_busy)
         self.explain_top_button.setText(f"Explain top {session.top_count}")
         shown, has_cells = session.map_for(result), bool(result and result.has_cells)
         maps = [(name, kind) for kind, name in MAP_NAMES.items() if has_cells or kind != CELL_MAP]
@@ -164,6 +165,8 @@ class ExplainWidget(Tab):
             self.headline.say(f"Tile score {score:.2f}: {result.card.call(score)}")
             self.hint.say(
                 f"At x {tile.x}, y {tile.y}. Click another tile, or press N for the next."
+                if has_model
+                else "This slide was compared with its controls. There is no model to explain."
             )
         else:
             self.headline.say("")

@@ -16,7 +16,7 @@ _HEADINGS = [
     ("mm²", "The area inside its outline."),
     ("Score", "Of the most suspicious place in it."),
 ]
-_ROW_HEIGHT, _MOST_ROWS = 24, 5
+_MOST_ROWS = 5
 
 
 class FociPanel(QWidget):
@@ -68,7 +68,7 @@ class FociPanel(QWidget):
         if (listed := (result, result.dismissed)) != self._listed:
             self._listed = listed
             self.table.show_rows([_row(result, *each) for each in enumerate(result.foci, 1)])
-            self.table.setFixedHeight(_ROW_HEIGHT * min(len(result.foci), _MOST_ROWS) + 26)
+            self.table.fit_rows(_MOST_ROWS)
         self.table.setCurrentCell(result.foci.index(state.focus) if state.focus else -1, 0)
         self.table.blockSignals(False)
         self.next_button.setEnabled(bool(result.standing_foci))
@@ -79,5 +79,7 @@ class FociPanel(QWidget):
 
 
 def _row(result: Result, number: int, focus: Focus) -> list[str]:
-    name = f"{number}, dismissed" if focus.peak in result.dismissed else str(number)
+    name = f"{number}, unfamiliar" if focus.peak in result.scores.unfamiliar else str(number)
+    if focus.peak in result.dismissed:
+        name = f"{number}, dismissed"
     return [name, area_text(focus.mm2), f"{focus.score:.2f}"]

@@ -1,21 +1,27 @@
 """A slide's result in words."""
 
 from napari_slide2pixel.plugin.state.result import Result
-from napari_slide2pixel.results.amounts import area_text, share_text
-from napari_slide2pixel.results.calls import is_suspected
-from napari_slide2pixel.tissue.plan import Coverage
+from napari_slide2pixel.results.amounts import area_text, examined_text, share_text
+from napari_slide2pixel.results.calls import UNFAMILIAR, slide_call_text, unfamiliar_foci_text
 
 
 def headline(result: Result) -> str:
     """Return the score and the call. A lesion is only ever not found in what was examined."""
-    scores = result.standing if result.has_cells else result.scores
+    scores = result.standing
     what = "PART of the slide, score" if scores.coverage.partial else "Slide score"
-    text = f"{what} {scores.slide_score:.2f}: {result.card.call(scores.slide_score)}"
-    if not is_suspected(scores.slide_score):
-        text += f" in {examined_share(scores.coverage)} of the tissue"
+    call = slide_call_text(result.card.lesion, result.call[0], scores.coverage.share)
+    text = f"{what} {scores.slide_score:.2f}: {call}"
     if result.dismissed and not result.has_cells:
-        text += f"\n{result.standing.slide_score:.2f} without the dismissed tiles"
+        text += f"\n{result.scores.slide_score:.2f} with the dismissed tiles"
     return text
+
+
+def warning_text(result: Result) -> str:
+    """Return the reasons for the call `check`, and what is unlike the training slides."""
+    scores = result.standing
+    notes = [*result.call[1], UNFAMILIAR if scores.is_unfamiliar else ""]
+    notes.append(unfamiliar_foci_text(len(scores.unfamiliar), are_tiles=not result.has_cells))
+    return " ".join(filter(None, dict.fromkeys(notes)))
 
 
 def lesion_text(result: Result) -> str:
@@ -27,6 +33,8 @@ def lesion_text(result: Result) -> str:
     if gone := len(result.foci) - count:
         own = result.scores.slide_score
         sentences.append(f"{_foci(gone)} dismissed. The model's own score is {own:.2f}.")
+    if result.controls:
+        sentences.append(f"Its controls: {result.controls}.")
     return "\n".join(sentences)
 
 
@@ -35,12 +43,9 @@ def coverage_text(result: Result) -> str:
     area = f" ({area_text(foci.examined_mm2)} mm²)" if foci else ""
     if not coverage.unexamined.any():
         return f"All of the tissue was examined{area}."
-    return f"{examined_share(coverage)} of the tissue was examined{area}. The rest is greyed out."
-
-
-def examined_share(coverage: Coverage) -> str:
-    """Return a percentage that is 100% only if nothing was left out."""
-    return f"{min(coverage.share, 0.99):.0%}" if coverage.unexamined.any() else "100%"
+    return (
+        f"{examined_text(coverage.share)} of the tissue was examined{area}. The rest is greyed out."
+    )
 
 
 def _foci(count: int) -> str:

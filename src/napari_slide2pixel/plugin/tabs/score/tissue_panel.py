@@ -17,10 +17,11 @@ from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.qt.controls import Text, button, form, offer
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
-from napari_slide2pixel.plugin.tabs.score.summary import examined_share
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.amounts import examined_text
+from napari_slide2pixel.tissue.coverage import Coverage
 from napari_slide2pixel.tissue.mask import TissueMask, find_tissue
-from napari_slide2pixel.tissue.plan import Coverage, Tiling, plan_slide
+from napari_slide2pixel.tissue.plan import Tiling, plan_slide
 
 _BRUSH_SCREEN_PIXELS = 40
 
@@ -130,7 +131,7 @@ class TissuePanel(QWidget):
             return plan.grid, plan.coverage
 
         def show(planned: tuple[list[Tile], Coverage]) -> None:
-            grid, share = planned[0], examined_share(planned[1])
+            grid, share = planned[0], examined_text(planned[1].share)
             if view is not self._previewed():
                 return
             if tiling.cells and region is None:  # the tiles have no bearing on what is examined

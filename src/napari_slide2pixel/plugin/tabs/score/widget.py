@@ -18,13 +18,18 @@ from napari_slide2pixel.plugin.state.preferences import remember
 from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.plugin.tabs.score.foci_panel import FociPanel
 from napari_slide2pixel.plugin.tabs.score.legend import ScoreLegend
-from napari_slide2pixel.plugin.tabs.score.summary import coverage_text, headline, lesion_text
+from napari_slide2pixel.plugin.tabs.score.patches_panel import PatchesPanel
+from napari_slide2pixel.plugin.tabs.score.summary import (
+    coverage_text,
+    headline,
+    lesion_text,
+    warning_text,
+)
 from napari_slide2pixel.plugin.tabs.score.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.tabs.score.top_tiles import TopTiles
 from napari_slide2pixel.plugin.tabs.shared.model_field import ModelField
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
-from napari_slide2pixel.results.scores import UNFAMILIAR
 from napari_slide2pixel.slides.formats import SLIDE_SUFFIXES, ZARR_INDEX_FILES
 from napari_slide2pixel.slides.pixel_size import parse_mpp
 from napari_slide2pixel.slides.slide import Slide, open_slide
@@ -53,7 +58,8 @@ class ScoreWidget(Tab):
             Text(),
         )
         self.hint, self.headline, self.caption = Text(), Text(heading=True), Text()
-        self.unfamiliar, self.lesion, self.foci = Text(), Text(), FociPanel(self.canvas)
+        self.warning, self.lesion = Text(), Text()
+        self.foci, self.patches = FociPanel(self.canvas), PatchesPanel(self.canvas)
         self.legend, self.pointer, self.top_tiles = ScoreLegend(self.session), Text(" "), TopTiles()
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
         self._inputs = form(self.slide_box, self.mpp_edit)
@@ -67,10 +73,11 @@ class ScoreWidget(Tab):
             self.job,
             self.hint,
             self.headline,
-            self.unfamiliar,
+            self.warning,
             self.lesion,
             self.coverage,
             self.foci,
+            self.patches,
             self.caption,
             self.legend,
             self.pointer,
@@ -227,7 +234,7 @@ class ScoreWidget(Tab):
             part.setVisible(result is not None)
         self.headline.say(headline(result) if result else "")
         self.lesion.say(lesion_text(result) if result else "")
-        self.unfamiliar.warn(UNFAMILIAR if result and result.scores.is_unfamiliar else "")
+        self.warning.warn(warning_text(result) if result else "")
         self.coverage.say(coverage_text(result) if result else "")
         self.caption.say(result.card.caption() if result else "")
         with self.count_box.changed.blocked():

@@ -12,7 +12,7 @@ class Tab(Panel):
     """A tab of the dock, which napari can also open as a dock of its own.
 
     While its dock is open and a scored slide is in front, N and Shift+N step through its foci,
-    or its top tiles if it has none.
+    or its top tiles if it has none. U and Shift+U step through any patches that were not examined.
 
     Attributes:
         session: What is open and chosen. Follow its signals with `listen`.
@@ -25,12 +25,20 @@ class Tab(Panel):
         self.session = self.canvas.session
         self.canvas.keys.claim("N", self, self.next_tile, self._has_result)
         self.canvas.keys.claim("Shift-N", self, self.previous_tile, self._has_result)
+        self.canvas.keys.claim("U", self, self.next_patch, self._has_patches)
+        self.canvas.keys.claim("Shift-U", self, self.previous_patch, self._has_patches)
 
     def next_tile(self) -> None:
         self.canvas.navigation.step(1)
 
     def previous_tile(self) -> None:
         self.canvas.navigation.step(-1)
+
+    def next_patch(self) -> None:
+        self.canvas.navigation.step_patch(1)
+
+    def previous_patch(self) -> None:
+        self.canvas.navigation.step_patch(-1)
 
     def showEvent(self, event: Any) -> None:  # noqa: N802
         super().showEvent(event)
@@ -42,3 +50,6 @@ class Tab(Panel):
 
     def _has_result(self) -> bool:
         return self.session.result is not None
+
+    def _has_patches(self) -> bool:
+        return bool(self.session.result and self.session.result.patches)

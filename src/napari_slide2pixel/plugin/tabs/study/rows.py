@@ -11,18 +11,19 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.qt.controls import plain_tooltip, tissue_icon
-from napari_slide2pixel.results.amounts import area_text
-from napari_slide2pixel.results.calls import CUT_OFF
+from napari_slide2pixel.results.amounts import area_text, examined_text
+from napari_slide2pixel.results.calls import CUT_OFF, UNLIKE_CONTROLS
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.blind import Blinding, blind_order
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 from napari_slide2pixel.statistics.doses import dose_levels
 
-RANK, SLIDE, SCORE, SHARE, AREA, FOCI, STUDY, DOSE, VERDICT = range(9)
+RANK, SLIDE, SCORE, CALL, SHARE, AREA, FOCI, STUDY, DOSE, VERDICT = range(10)
 COLUMNS = [
     ("#", 26, "The rank by score."),
     ("Slide", 100, "Click a slide to open it. Page Down and Page Up step through them."),
     ("Score", 44, "Of the highest tile. In brackets: the model's own, before dismissals."),
+    ("Call", 68, "Check means that the score cannot be relied on. Point at it for the reason."),
     (f">{CUT_OFF}", 48, f"The share of the slide's tiles that score above {CUT_OFF}."),
     ("mm²", 54, "The outlined area, without the dismissed foci."),
     ("Foci", 34, "The number of foci, without the dismissed ones."),
@@ -47,6 +48,9 @@ class SlideRows(QAbstractTableModel):
 
     def is_hidden(self, slide: ReviewedSlide) -> bool:
         return self.blinding is not None and self.blinding.hides(slide)
+
+    def remarks(self, slide: ReviewedSlide) -> str:
+        return slide.record.blind_remarks if self.is_hidden(slide) else slide.record.remarks
 
     def arrange(self) -> None:
         terms, (column, descending) = comparable(self.wanted).split(), self.order
@@ -83,6 +87,8 @@ class SlideRows(QAbstractTableModel):
         if column == SCORE:
             own = f"\n({slide.model_score:.2f})" if slide.model_score != record.score else ""
             return f"{record.score:.2f}{own}"
+        if column == CALL:
+            return _call(record)
         verdict = slide.verdict_text.replace(", ", "\n")
         if column == SHARE:
             return _percent(record.share_above_half)
@@ -111,20 +117,27 @@ class SlideRows(QAbstractTableModel):
         if role == _ItemRole.DisplayRole:
             return self.text(slide, column)
         if role == _ItemRole.ToolTipRole:
-            return plain_tooltip(f"{self.text(slide, column)} {slide.record.remarks}")
+            return plain_tooltip(f"{self.text(slide, column)} {self.remarks(slide)}")
         is_pictured = column == SLIDE and slide.rank and not _flags(slide.record)  # flags need room
         if role == _ItemRole.DecorationRole and is_pictured:
             return _icon(self.thumbnail_of(slide.record.name), slide.record.content_hash)
-        if role == _ItemRole.BackgroundRole and slide.record.remarks:
+        if role == _ItemRole.BackgroundRole and self.remarks(slide):
             return QColor(230, 97, 0, 50 if slide.rank else 120)
         return None
 
     def _matches(self, slide: ReviewedSlide, terms: list[str]) -> bool:
-        cells = [self.text(slide, column) for column in (SLIDE, STUDY, DOSE, VERDICT)]
+        cells = [self.text(slide, column) for column in (SLIDE, CALL, STUDY, DOSE, VERDICT)]
         if not self.is_hidden(slide):
             cells += [slide.record.status, slide.note, *map(slide.record.cell, ("animal", "sex"))]
         text = comparable(" ".join(cells))
         return all(term in text for term in terms)
+
+
+def _call(record: SlideRecord) -> str:
+    if record.call == "not found":
+        return f"not found\nin {examined_text(record.scored_share or 0)}"
+    is_unlike = record.call == "suspected" and record.lesion == UNLIKE_CONTROLS
+    return UNLIKE_CONTROLS.replace(" ", "\n") if is_unlike else record.call or ""
 
 
 def _flags(record: SlideRecord) -> list[str]:

@@ -1,4 +1,4 @@
-"""Scoring a folder or a manifest in the background."""
+"""Scoring a folder or a manifest, or comparing it with its controls, in the background."""
 
 from pathlib import Path
 
@@ -41,6 +41,12 @@ class StudyRun(QWidget):
             "Score the slides of a table, with their doses.",
             self._ask_for_manifest,
         )
+        self.compare_button = button(
+            "Compare with controls…",
+            "With no model: outline what differs from the control slides of a manifest.",
+            self._ask_what_to_compare,
+        )
+        self._compares = False
         self.source_edit = LineEdit(label="Slides", tooltip="A folder of slides, or a manifest.")
         self.model = ModelField(session)
         self.out_edit = folder_field("Results", "A new folder, or that of a run to resume.")
@@ -59,34 +65,37 @@ class StudyRun(QWidget):
         self.job.busy_changed.connect(self._refresh)
         self._refresh()
 
-    def prepare(self, source: Path) -> None:
+    def prepare(self, source: Path, *, compares: bool = False) -> None:
+        self._compares, ending = compares, "compared" if compares else "results"
         self.source_edit.value = str(source)
-        self.out_edit.value = source.parent / f"{source.stem or 'study'}-results"
+        self.out_edit.value = source.parent / f"{source.stem or 'study'}-{ending}"
+        self.model.setVisible(not compares)
         self._setup.show()
+        self._refresh()
 
     def start(self) -> None:
         source, out = typed_path(self.source_edit), typed_path(self.out_edit)
-        folder, notices, changes = self._session.model_folder, self._notices, self._changes
-        class_name = self._session.model_class
-        if not (source and out and folder):
+        folder = None if self._compares else self._session.model_folder
+        class_name, notices, changes = self._session.model_class, self._notices, self._changes
+        if not (source and out and (folder or self._compares)):
             return
 
         def work(progress: Progress) -> None:
             progress("Loading the model", 0, 0)
             from napari_slide2pixel.models.model import shared_model
             from napari_slide2pixel.reports.study import report_study
+            from napari_slide2pixel.runs.compare import compare_study
             from napari_slide2pixel.runs.score import score_study
 
-            model = shared_model(folder, read_card(folder, class_name))
-            score_study(
-                source,
-                model,
-                out,
-                progress=progress,
-                notify=notices.append,
-                on_change=changes.append,
-            )
-            model.encoder.rest()
+            notify, on_change = notices.append, changes.append
+            if folder:
+                model = shared_model(folder, read_card(folder, class_name))
+                score_study(
+                    source, model, out, progress=progress, notify=notify, on_change=on_change
+                )
+                model.encoder.rest()
+            else:
+                compare_study(source, out, progress=progress, notify=notify, on_change=on_change)
             report_study(out, progress=progress)
 
         def end(*, finished: bool) -> None:
@@ -94,7 +103,8 @@ class StudyRun(QWidget):
             self._pass_on()
             self._setup.setVisible(not finished)
 
-        remember(model=folder)
+        if folder:
+            remember(model=folder)
         self._setup.hide()
         self.job.start(work, lambda _: end(finished=True), on_failure=lambda: end(finished=False))
 
@@ -113,12 +123,16 @@ class StudyRun(QWidget):
         if manifest := ask_for_file(self, "manifest", TABLE_SUFFIXES, None):
             self.prepare(manifest)
 
+    def _ask_what_to_compare(self) -> None:
+        if manifest := ask_for_file(self, "manifest", TABLE_SUFFIXES, None):
+            self.prepare(manifest, compares=True)
+
     def _refresh(self) -> None:
         paths = (
             typed_path(self.source_edit),
-            self._session.model_folder,
+            self._compares or self._session.model_folder,
             typed_path(self.out_edit),
         )
         self.start_button.setEnabled(all(paths))
-        for each in (self.folder_button, self.manifest_button):
+        for each in (self.folder_button, self.manifest_button, self.compare_button):
             each.setEnabled(not self.job.is_busy)

@@ -18,6 +18,7 @@ from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
 from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.calls import Controls
 from napari_slide2pixel.results.places import SlideNotFoundError, annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.runs.saved import SavedStudy
@@ -58,7 +59,13 @@ class StudySlides(QObject):
         return saved if saved is self._canvas.session.result else None
 
     def open(
-        self, study: SavedStudy, record: SlideRecord, *, hidden: bool, may_ask: bool = True
+        self,
+        study: SavedStudy,
+        record: SlideRecord,
+        controls: Controls | None,
+        *,
+        hidden: bool,
+        may_ask: bool = True,
     ) -> None:
         if record == self.record and (
             self.job.is_busy or (self.view and not self.view.state.is_closed)
@@ -72,7 +79,7 @@ class StudySlides(QObject):
         def work(progress: Progress) -> _Saved | SlideNotFoundError:
             progress("Opening", 0, 0)
             try:
-                return _load(study, record)
+                return _load(study, record, controls)
             except SlideNotFoundError as error:
                 return error
 
@@ -83,7 +90,7 @@ class StudySlides(QObject):
             question = f"Where is {record.name} now? Choose the folder of the slides"
             if may_ask and record.content_hash and (folder := ask_for_folder(self.job, question)):
                 study.places.add(folder)
-                self.open(study, record, hidden=hidden, may_ask=False)
+                self.open(study, record, controls, hidden=hidden, may_ask=False)
             else:
                 self.job.message.say(f"{saved} Click the slide to try again.", alarm=True)
 
@@ -153,7 +160,7 @@ class StudySlides(QObject):
         self.shown.emit()
 
 
-def _load(study: SavedStudy, record: SlideRecord) -> _Saved:
+def _load(study: SavedStudy, record: SlideRecord, controls: Controls | None) -> _Saved:
     saved = _Saved(slide := study.places.open(record))
     _ = slide.content_hash  # read here, so that the window never has to
     np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
@@ -168,6 +175,7 @@ def _load(study: SavedStudy, record: SlideRecord) -> _Saved:
             explanations=load_explanations(store).values(),
             dismissed=dismissed,
             store=store,
+            controls=controls,
         )
     try:
         if path := annotations_beside(slide.path, record):

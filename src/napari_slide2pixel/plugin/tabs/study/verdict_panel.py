@@ -55,7 +55,12 @@ class VerdictPanel(QWidget):
         return self.reader_edit.value.strip()
 
     def show_slide(
-        self, slide: ReviewedSlide | None, *, has_seen: bool = False, awaits_grade: bool = False
+        self,
+        slide: ReviewedSlide | None,
+        remarks: str = "",
+        *,
+        has_seen: bool = False,
+        awaits_grade: bool = False,
     ) -> None:
         """Show a slide's verdict, or None while the viewer shows another than the chosen one.
 
@@ -74,7 +79,7 @@ class VerdictPanel(QWidget):
         grade = verdict.grade if verdict else ""
         offer(self.grade_box, [(each, each) for each in dict.fromkeys(["", *GRADES, grade])], grade)
         self.heading.say(slide.record.name if slide else "")
-        self.message.warn(with_remedy(slide.record.remarks, slide.record.setting) if slide else "")
+        self.message.warn(with_remedy(remarks, slide.record.setting) if slide else "")
         self._show_buttons()
 
     def save_note(self) -> None:

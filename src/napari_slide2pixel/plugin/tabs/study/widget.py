@@ -17,6 +17,7 @@ from napari_slide2pixel.plugin.qt.controls import Text, button, form, stack
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder, unused
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
+from napari_slide2pixel.plugin.state.slide import SlideState
 from napari_slide2pixel.plugin.tabs.shared.dismissing import dismissal_label
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.plugin.tabs.study.dose_panel import DosePanel
@@ -25,14 +26,19 @@ from napari_slide2pixel.plugin.tabs.study.slides import StudySlides
 from napari_slide2pixel.plugin.tabs.study.table import StudyTable
 from napari_slide2pixel.plugin.tabs.study.verdict_panel import VerdictPanel
 from napari_slide2pixel.reports.study import report_study
+from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.blind import Blinding
 from napari_slide2pixel.review.verdicts import ReviewedSlide, Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
+from napari_slide2pixel.statistics.controls import control_warnings
 
 _FIRST_STEP = (
-    "Open a scored study, or score a folder or a manifest. To read blind, tick the box first."
+    "Open a scored study, or score a folder or a manifest. With no model, compare a study with its "
+    "controls. To read blind, tick the box first."
 )
+_MOST_WARNINGS = 3
 
 
 class StudyWidget(Tab):
@@ -50,10 +56,10 @@ class StudyWidget(Tab):
             JobBar(),
             StudySlides(self.canvas, self),
         )
-        self.hint, self.warning, self.caption = Text(), Text(), Text()
+        self.hint, self.warning, self.caption, self.call = Text(), Text(), Text(), Text()
         self.unsaved, self.unsaved_outlines = Text(), Text()
         self.filter_edit, self.blind_box = QLineEdit(), QCheckBox("Read blind")
-        self.filter_edit.setPlaceholderText("Filter by slide, study, dose or verdict")
+        self.filter_edit.setPlaceholderText("Filter by slide, call, study, dose or verdict")
         self.blind_box.setToolTip("Hides a slide's score, dose and maps until you give a verdict.")
         self.blind_box.setChecked(self.session.reading.blind)
         self.reader_edit = LineEdit(
@@ -75,12 +81,13 @@ class StudyWidget(Tab):
         self.pages.addTab(self.verdict, "Verdict")
         self.pages.addTab(self.doses, "Dose response")
         actions = (self.dismiss_button, self.report_button, self.export_button)
-        body = (self.filter_edit, self.table, self.slides.job, self.pages, actions)
+        body = (self.filter_edit, self.table, self.slides.job, self.call, self.pages, actions)
         stack(self._body, *body, self.caption).setStretch(1, 1)
-        openers = (self.open_button, self.run.folder_button, self.run.manifest_button)
+        openers = (self.open_button, self.run.compare_button)
+        scorers = (self.run.folder_button, self.run.manifest_button)
         texts = (self.hint, self.warning, self.unsaved, self.unsaved_outlines)
         reader = (self._name.native, self.blind_box)
-        self.fill(reader, openers, self.run, self.job, *texts, self._body, grow=self._body)
+        self.fill(reader, openers, scorers, self.run, self.job, *texts, self._body, grow=self._body)
 
         self.run.advanced.connect(self._follow_run)
         self.filter_edit.textChanged.connect(self._filter)
@@ -146,6 +153,8 @@ class StudyWidget(Tab):
             ("PgUp", self.previous_slide),
             ("N", self.next_tile),
             ("Shift+N", self.previous_tile),
+            ("U", self.next_patch),
+            ("Shift+U", self.previous_patch),
         ):
             shortcut = QShortcut(QKeySequence(key), self)
             shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
@@ -173,7 +182,8 @@ class StudyWidget(Tab):
             if self._blinding.move_to(slide.record):
                 QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
             record = self.study.results.records[slide.record.name]
-            self.slides.open(self.study, record, hidden=self.table.slides.is_hidden(slide))
+            hidden = self.table.slides.is_hidden(slide)
+            self.slides.open(self.study, record, slide.record.controls, hidden=hidden)
             self._show_doses(record.name)
             QTimer.singleShot(0, self._reread)
             self._refresh()
@@ -268,7 +278,10 @@ class StudyWidget(Tab):
             "not counted": sum(bool(slide.record.uncounted) for slide in model.all),
             "unlike the training slides": sum(slide.record.is_unfamiliar for slide in model.all),
         }
+        records = [slide.record for slide in model.all] if self._may_see_study() else []
+        counts["to check by eye"] = sum(record.call == "check" for record in records)
         notes = [f"{n} of {len(model.all)} slides: {what}." for what, n in counts.items() if n]
+        notes += control_warnings(records)[:_MOST_WARNINGS]
         if review and self._blinding:
             notes += [review.fault, self._blinding.fault]
         self.warning.warn(" ".join(filter(None, notes)))
@@ -291,15 +304,32 @@ class StudyWidget(Tab):
         if slide and is_seen and (blinding := self._blinding):
             has_seen = blinding.has_seen_hidden(slide)
             awaits_grade = blinding.awaits_grade(slide.record)
-            self.verdict.show_slide(slide, has_seen=has_seen, awaits_grade=awaits_grade)
+            remarks = self.table.slides.remarks(slide)
+            self.verdict.show_slide(slide, remarks, has_seen=has_seen, awaits_grade=awaits_grade)
         else:
             self.verdict.show_slide(None)
         state = view.state if view and result else None
+        is_shown = slide and slide.rank and not self.table.slides.is_hidden(slide)
+        self.call.say(_call_text(slide.record, state) if slide and is_shown else "")
         self.dismiss_button.setEnabled(bool(state and state.dismissable and self.verdict.reader))
         self.dismiss_button.setText(dismissal_label(state))
         may_see_all = self._may_see_study()
         self.report_button.setEnabled(may_see_all)
         self.export_button.setEnabled(may_see_all and any(s.verdict for s in self.table.slides.all))
+
+
+def _call_text(record: SlideRecord, state: SlideState | None) -> str:
+    """Return the chosen slide's call, beside its controls, and the patch that has been gone to."""
+    sentences = [f"Call: {record.call_text}."]
+    if record.controls:
+        sentences.append(f"Its controls: {record.controls}.")
+    if state and state.result and (patches := state.result.patches):
+        if patch := state.patch:
+            place = f"{patches.index(patch) + 1} of {len(patches)}"
+            sentences.append(f"Patch {place} is {patch.reason}: {area_text(patch.mm2)} mm².")
+        else:
+            sentences.append("Press U to go to what was not examined.")
+    return " ".join(sentences)
 
 
 def _open_in_browser(page: Path) -> None:

@@ -11,6 +11,7 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 from napari_slide2pixel.files.storage import read_record, write_table
 from napari_slide2pixel.files.tables import TABLE_SUFFIXES
 from napari_slide2pixel.manifests.manifest import SlideEntry, collect_slides
+from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.plugin.qt.controls import Plot, Table, Text, button, form, stack
 from napari_slide2pixel.plugin.qt.dialogs import (
     ask_for_file,
@@ -24,7 +25,14 @@ from napari_slide2pixel.plugin.state.preferences import remember
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
-from napari_slide2pixel.reports.training import draw_training, report_training, training_summary
+from napari_slide2pixel.reports.training import (
+    WRONG_CALL_HEADINGS,
+    choice_summary,
+    draw_training,
+    report_training,
+    training_summary,
+    wrong_calls,
+)
 from napari_slide2pixel.results.calls import CUT_OFF
 from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics
 
@@ -70,8 +78,18 @@ class TrainWidget(Tab):
         self.use_button = button("Use this model", "Choose it under Score and Study.", self._use)
         self.summary, self.faults, self._report = Text(), Text(), QWidget()
         self.folds, self.plot = Table(_FOLD_HEADINGS, 155), Plot(400, rows=2)
+        advice = "A test slide that was called wrongly. Is its label right?"
+        self.wrong = Table([(heading, advice) for heading in WRONG_CALL_HEADINGS], 155)
         self._form = form(self.lesion_edit, self.positive_edit, self.head_box, self.out_edit)
-        stack(self._report, self.use_button, self.summary, self.faults, self.folds, self.plot)
+        stack(
+            self._report,
+            self.use_button,
+            self.summary,
+            self.faults,
+            self.folds,
+            self.wrong,
+            self.plot,
+        )
         self.fill(
             (self.manifest_button, self.folder_button),
             self.hint,
@@ -152,13 +170,17 @@ class TrainWidget(Tab):
 
     def show_model(self, model: Path) -> None:
         self._trained, metrics = model, read_record(model / METRICS_FILE, TrainingMetrics)
-        self.summary.say("\n".join([*training_summary(metrics), f"Saved in {model}"]))
+        sentences = training_summary(metrics) + choice_summary(metrics, read_card(model))
+        self.summary.say("\n".join([*sentences, f"Saved in {model}"]))
+        self.wrong.show_rows(wrong := wrong_calls(model))
+        self.wrong.setVisible(bool(wrong))
         self.faults.say("\n".join([*metrics.notes, *metrics.left_out][:10]), alarm=True)
         self.folds.show_rows(
             [
                 (
                     ", ".join(fold.test_studies) or f"fold {number}",
-                    *map(figure_text, (fold.auc, fold.lesion_recall, fold.lesion_free_recall)),
+                    figure_text(fold.auc),
+                    *fold.rates(),
                 )
                 for number, fold in enumerate(metrics.folds, 1)
             ]

@@ -27,6 +27,7 @@ def incidence_table(review: Review) -> pd.DataFrame:
                     "regimen": cohort.regimen,
                     "sex": cohort.sex,
                     "timepoint": cohort.timepoint,
+                    "organ": cohort.organ,
                     "dose": dose,
                     "finding": review.results.run.lesion,
                     "unit": cohort.unit,
