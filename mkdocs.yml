@@ -30,6 +30,7 @@ nav:
       - napari.md
       - explanations.md
       - study.md
+      - compare.md
   - For scientists:
       - training.md
       - models.md

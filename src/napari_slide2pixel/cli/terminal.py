@@ -56,7 +56,10 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
 
 
 def _ranking_row(row: "pd.Series") -> dict[str, object]:
-    cells = {name: row[name] for name in ("rank", "slide", "call")}
+    from napari_slide2pixel.results.calls import call_label
+
+    cells = {name: row[name] for name in ("rank", "slide")}
+    cells["call"] = call_label(row["lesion"], row["call"])
     cells["score"] = f"{row['score']:.3f}"
     if row.notna()["foci"]:
         cells["mm²"], cells["share"] = area_text(row["lesion_mm2"]), share_text(row["lesion_share"])

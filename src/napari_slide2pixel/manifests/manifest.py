@@ -31,6 +31,7 @@ _OTHER_NAMES = {
     "animal": ("animal ?(id|no|nr|number)", "(case|patient|subject) ?(id|no|nr|number)"),
     "dose": ("dose ?(level|[mu\N{GREEK SMALL LETTER MU}]?g kg.*|ppm)",),
     "sex": ("gender",),
+    "organ": ("organ",),
     "timepoint": ("sacrifice ?(period|day|time)",),
     "experiment": ("experiment|exp(eriment)? ?(id|no|nr|number)",),
     "regimen": ("regimen|single repeat type",),
@@ -41,7 +42,9 @@ _NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "\\
 # As a label or a dose, "none" and "-" can mean no lesion or no compound.
 _NOTHING = (*_NOT_AVAILABLE, "none", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
 _EMPTY_WORDS = {
-    **dict.fromkeys(("label", "dose", "animal", "sex", "timepoint", "experiment"), _NOT_AVAILABLE),
+    **dict.fromkeys(
+        ("label", "dose", "animal", "sex", "timepoint", "experiment", "organ"), _NOT_AVAILABLE
+    ),
     **dict.fromkeys(("annotations", "cropped"), _NOTHING),
 }
 _YES_OR_NO = {

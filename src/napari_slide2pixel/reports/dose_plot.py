@@ -32,7 +32,7 @@ def draw_cohort(axes: Axes, cohort: Cohort) -> None:
     ]
     axes.set_xticks(range(len(labels)), labels, parse_math=False)
     axes.set(xlim=(-0.5, max(len(labels), 1) - 0.5), ylim=(-0.04 * top, 1.04 * top))
-    axes.set_ylabel(f"{name}\n(line: median; grey: controls)", fontsize=8)
+    axes.set_ylabel(f"{name}\n(line: median)", fontsize=8)
     axes.tick_params(labelsize=8)
     test = "no test" if cohort.p_value is None else p_text(cohort.p_value)
     axes.set_title(f"{cohort.title[:36]}: {test}", fontsize=9, parse_math=False)

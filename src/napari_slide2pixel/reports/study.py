@@ -14,6 +14,7 @@ from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.reports.explained_slide import explained_slide
 from napari_slide2pixel.reports.outlined_slide import outlined_slide
 from napari_slide2pixel.reports.page import embedded, write_page
+from napari_slide2pixel.results.calls import call_label
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.runs.saved import SavedStudy
@@ -59,6 +60,7 @@ def report_study(
         slides=slides,
         misread=study.review.misread,
         warnings=control_warnings(each.record for each in slides),
+        call_label=call_label,
         cohorts=cohorts,
         plots=[_plot(cohort) for cohort in sorted(plotted, key=lambda cohort: cohort.title)],
         leaders=[(slide, *_picture(study, slide.record, progress)) for slide in leaders],

@@ -103,6 +103,11 @@ def call_text(lesion: str, score: float) -> str:
     return f"{lesion} suspected" if is_suspected(score) else f"no {lesion} found"
 
 
+def call_label(lesion: str, call: str) -> str:
+    """Return a call as a table shows it. A difference from the controls is no suspicion."""
+    return lesion if (lesion, call) == (UNLIKE_CONTROLS, "suspected") else call
+
+
 def slide_call_text(lesion: str, call: Call, examined: float) -> str:
     """Return a slide's call in words. A lesion is only ever not found in what was examined."""
     if call == "not found":

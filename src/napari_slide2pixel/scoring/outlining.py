@@ -149,8 +149,9 @@ class Outliner:
         self, above: Mask, seeds: Mask, examined: Mask
     ) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """Number the regions that hold a seed, and give each window near one to its region."""
-        window = self._pooling.window
-        above = above & ~small_parts(above, (_SMALLEST_FOCUS * self._block) ** 2)
+        window, speck = self._pooling.window, (_SMALLEST_FOCUS * self._block) ** 2
+        above = above | (small_parts(~above, speck, enclosed=True) & examined)
+        above &= ~small_parts(above, speck)
         kept = ndimage.binary_propagation(seeds & above, mask=above)
         # A suspected window whose centre is on no region takes those in it, or else is outlined.
         kept |= (

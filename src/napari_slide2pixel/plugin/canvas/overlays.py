@@ -34,10 +34,10 @@ _FIRST_SUSPECTED_BIN = 1 + round(CUT_OFF * (SCORE_BINS - 1))
 CELL_COLOURS = [
     *(to_rgba(BLUE, alpha) for alpha in (0.55, 0.4, 0.25, 0.12)),
     to_rgba(ORANGE, 0),
+    to_rgba(ORANGE, 0.35),
     to_rgba(ORANGE, 0.5),
-    to_rgba(ORANGE, 0.75),
-    to_rgba("#ffa000", 0.85),
-    to_rgba(MASK_COLOUR, 0.9),
+    to_rgba("#ffa000", 0.55),
+    to_rgba(MASK_COLOUR, 0.55),
 ]
 """The cell map's colours, evenly spread from the strongest against to the strongest for."""
 CLEAR_TISSUE, INK, INKED_TISSUE = 1, 2, 3

@@ -1,5 +1,6 @@
 """What every tab starts from."""
 
+from contextlib import suppress
 from typing import Any
 
 from napari import Viewer
@@ -46,7 +47,9 @@ class Tab(Panel):
 
     def hideEvent(self, event: Any) -> None:  # noqa: N802
         super().hideEvent(event)
-        self.canvas.keys.update_soon()  # napari hides a widget before it takes it from its dock
+        # napari hides a widget before it takes it from its dock. As Python ends, the timer is gone.
+        with suppress(RuntimeError):
+            self.canvas.keys.update_soon()
 
     def _has_result(self) -> bool:
         return self.session.result is not None

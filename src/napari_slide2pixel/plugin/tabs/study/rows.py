@@ -12,7 +12,7 @@ from qtpy.QtGui import QColor, QIcon, QPixmap
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.qt.controls import plain_tooltip, tissue_icon
 from napari_slide2pixel.results.amounts import area_text, examined_text
-from napari_slide2pixel.results.calls import CUT_OFF, UNLIKE_CONTROLS
+from napari_slide2pixel.results.calls import CUT_OFF, call_label
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.blind import Blinding, blind_order
 from napari_slide2pixel.review.verdicts import ReviewedSlide
@@ -21,11 +21,11 @@ from napari_slide2pixel.statistics.doses import dose_levels
 RANK, SLIDE, SCORE, CALL, SHARE, AREA, FOCI, STUDY, DOSE, VERDICT = range(10)
 COLUMNS = [
     ("#", 26, "The rank by score."),
-    ("Slide", 100, "Click a slide to open it. Page Down and Page Up step through them."),
+    ("Slide", 92, "Click a slide to open it. Page Down and Page Up step through them."),
     ("Score", 44, "Of the highest tile. In brackets: the model's own, before dismissals."),
-    ("Call", 68, "Check means that the score cannot be relied on. Point at it for the reason."),
+    ("Call", 74, "Check means that the score cannot be relied on. Point at it for the reason."),
     (f">{CUT_OFF}", 48, f"The share of the slide's tiles that score above {CUT_OFF}."),
-    ("mm²", 54, "The outlined area, without the dismissed foci."),
+    ("mm²", 48, "The outlined area, without the dismissed foci."),
     ("Foci", 34, "The number of foci, without the dismissed ones."),
     ("Study", 44, "From the manifest."),
     ("Dose", 54, "From the manifest."),
@@ -136,8 +136,7 @@ class SlideRows(QAbstractTableModel):
 def _call(record: SlideRecord) -> str:
     if record.call == "not found":
         return f"not found\nin {examined_text(record.scored_share or 0)}"
-    is_unlike = record.call == "suspected" and record.lesion == UNLIKE_CONTROLS
-    return UNLIKE_CONTROLS.replace(" ", "\n") if is_unlike else record.call or ""
+    return call_label(record.lesion, record.call or "").replace(" ", "\n")
 
 
 def _flags(record: SlideRecord) -> list[str]:

@@ -8,7 +8,9 @@ from qtpy.QtWidgets import QHeaderView, QStyledItemDelegate, QTableView
 from napari_slide2pixel.plugin.tabs.study.rows import (
     AREA,
     COLUMNS,
+    DOSE,
     FOCI,
+    RANK,
     SCORE,
     SHARE,
     SLIDE,
@@ -18,7 +20,8 @@ from napari_slide2pixel.plugin.tabs.study.rows import (
 )
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 
-_THUMBNAIL, _MOST_SPANS = 34, 200
+_THUMBNAIL, _MOST_SPANS, _SCROLL_BAR = 34, 200, 20
+_FIRST_TO_GO = (FOCI, RANK, STUDY, SHARE, AREA)
 
 
 class _Names(QStyledItemDelegate):
@@ -37,7 +40,7 @@ class StudyTable(QTableView):
         self.slides = SlideRows()
         self.name: str | None = None
         """The chosen slide, even while the filter hides it."""
-        self._is_arranging = False
+        self._is_arranging, self._empty = False, set[int]()
         self._neighbours: dict[int, str | None] = {}
         self.setModel(self.slides)
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
@@ -70,12 +73,17 @@ class StudyTable(QTableView):
         scrolled = bar.value() if bar else 0
         self.clearSpans()
         self.slides.arrange()
-        self.setColumnHidden(
-            STUDY, len({each.record.cell("study") for each in self.slides.all}) < 2
-        )
-        has_areas = any(each.record.foci is not None for each in self.slides.all)
-        for column, is_shown in ((SHARE, not has_areas), (AREA, has_areas), (FOCI, has_areas)):
-            self.setColumnHidden(column, not is_shown)
+        records = [each.record for each in self.slides.all]
+        has_areas = any(each.foci is not None for each in records)
+        is_empty = {
+            STUDY: len({each.cell("study") for each in records}) < 2,
+            DOSE: not any(each.cell("dose") for each in records),
+            SHARE: has_areas,
+            AREA: not has_areas,
+            FOCI: not has_areas,
+        }
+        self._empty = {column for column, holds in is_empty.items() if holds}
+        self._fit_columns()
         for row, slide in enumerate(self.slides.rows[:_MOST_SPANS]):
             if not slide.rank:
                 self.setSpan(row, SCORE, 1, VERDICT - SCORE)
@@ -84,6 +92,19 @@ class StudyTable(QTableView):
         if bar:
             bar.setValue(scrolled)
         self._is_arranging = False
+
+    def resizeEvent(self, event: Any) -> None:  # noqa: N802
+        super().resizeEvent(event)
+        self._fit_columns()
+
+    def _fit_columns(self) -> None:
+        """In a narrow dock, give up the lesser columns before the slides' names."""
+        shown = [column for column in range(len(COLUMNS)) if column not in self._empty]
+        for spare in _FIRST_TO_GO:
+            if sum(COLUMNS[column][1] for column in shown) > self.width() - _SCROLL_BAR:
+                shown = [column for column in shown if column != spare]
+        for column in range(len(COLUMNS)):
+            self.setColumnHidden(column, column not in shown)
 
     def step(self, by: int) -> None:
         names = [slide.record.name for slide in self.slides.rows]
