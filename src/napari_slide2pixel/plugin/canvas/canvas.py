@@ -16,6 +16,7 @@ from qtpy.QtWidgets import QInputDialog
 from napari_slide2pixel.annotations.read import other_slide_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.plugin.canvas.autosave import Autosave
+from napari_slide2pixel.plugin.canvas.beside import Beside
 from napari_slide2pixel.plugin.canvas.keys import Keys
 from napari_slide2pixel.plugin.canvas.layer_data import handed_over, slide_layer_data
 from napari_slide2pixel.plugin.canvas.navigation import Navigation
@@ -36,6 +37,7 @@ class Canvas:
         session: What is open and chosen.
         views: The layers of each open slide.
         navigation: The pointer and the camera.
+        beside: The pane for a second slide.
         autosave: Saves what the reader draws.
         keys: The keys that the tabs borrow.
     """
@@ -68,6 +70,7 @@ class Canvas:
         session.cropping_changed.connect(self._follow_cropping)
         self.autosave = Autosave(self.views, session)
         self.navigation = Navigation(self.viewer, self.views, session)
+        self.beside = Beside(self.viewer, self.navigation)
         self.keys = Keys(self.viewer)
         for signal in (session.current_changed, session.result_changed, session.study_changed):
             signal.connect(self.keys.update)

@@ -35,6 +35,8 @@ class Navigation:
 
     hovered = Signal(object)
     """With the score under the pointer, or None."""
+    moved = Signal()
+    """The camera has moved, or the slide under it is another or has another pixel size."""
 
     def __init__(self, viewer: Viewer, views: SlideViews, session: Session) -> None:
         self._viewer, self._views, self._session = viewer, views, session
@@ -48,11 +50,44 @@ class Navigation:
             session.all_hot_spots_changed,
         ):
             signal.connect(self.suit_zoom)
+        session.current_changed.connect(self.moved)
+        session.slide_replaced.connect(self.moved)
         # A layer's own callbacks would fire only while it is the active one.
         viewer.mouse_drag_callbacks.append(self._on_press)
         viewer.mouse_move_callbacks.append(self._on_move)
         viewer.scene.camera.events.zoom.connect(self._on_camera)
         viewer.scene.camera.events.center.connect(self._on_camera)
+
+    @property
+    def zoom(self) -> float:
+        """Screen pixels to a level-0 pixel of the slide in front."""
+        view = self._views.current
+        return float(self._viewer.scene.camera.zoom * (view.layer.scale[-1] if view else 1))
+
+    @property
+    def microns_per_screen_pixel(self) -> float | None:
+        """None with no slide in front, or one whose pixel size is unknown."""
+        state = self._session.current
+        return state.slide.mpp / self.zoom if state and state.slide.mpp else None
+
+    @property
+    def magnification(self) -> float | None:
+        """The objective that the view is like: 10x shows 1 µm on a screen pixel."""
+        microns = self.microns_per_screen_pixel
+        return 10 / microns if microns else None
+
+    def magnify(self, magnification: float) -> None:
+        """Change to an objective, and stay at the same place."""
+        if present := self.magnification:
+            self.zoom_by(magnification / present)
+
+    def zoom_by(self, factor: float) -> None:
+        self._viewer.scene.camera.zoom *= factor
+
+    def centre_on(self, x: float, y: float) -> None:
+        """Move to a point of the slide in front, at the same magnification."""
+        if view := self._views.current:
+            self._viewer.scene.camera.center = (0, *slide_to_world(view.layer, (x, y)))
 
     def fly_to(self, tile: Tile) -> None:
         """Select a tile of the current slide, and fill most of the canvas with it."""
@@ -159,6 +194,7 @@ class Navigation:
 
     def _on_camera(self) -> None:
         self._suit_zoom_soon()
+        self.moved.emit()
 
     def _on_press(self, viewer: Any, event: Any) -> Iterator[None]:
         active = viewer.layers.selection.active
