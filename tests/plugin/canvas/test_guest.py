@@ -35,7 +35,7 @@ def test_n_is_ours_only_while_a_scored_slide_is_in_front_of_an_open_dock(user, t
 
     user.open_slide(fabricated.write_slide(tmp_path / "unscored.tif"))
     unscored = user.canvas.current
-    assert user.viewer.keymap == before
+    assert is_theirs()
     view = show_scored(user, tmp_path)
     assert not is_theirs()
     assert view.state.has_visited

@@ -20,6 +20,7 @@ from napari_slide2pixel.plugin.canvas.beside import Beside
 from napari_slide2pixel.plugin.canvas.keys import Keys
 from napari_slide2pixel.plugin.canvas.layer_data import handed_over, slide_layer_data
 from napari_slide2pixel.plugin.canvas.navigation import Navigation
+from napari_slide2pixel.plugin.canvas.opacity import OverlayOpacity
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.shapes import annotations_of, place_on, source_of
 from napari_slide2pixel.plugin.canvas.slide_view import SlideView
@@ -37,6 +38,7 @@ class Canvas:
         session: What is open and chosen.
         views: The layers of each open slide.
         navigation: The pointer and the camera.
+        opacity: Hides, dims and fades the overlays.
         beside: The pane for a second slide.
         autosave: Saves what the reader draws.
         keys: The keys that the tabs borrow.
@@ -46,6 +48,8 @@ class Canvas:
     """A Shapes or Labels layer has come or found its slide, or any layer has gone."""
     truth_edited = Signal()
     """A Shapes or Labels layer has been drawn in, moved or renamed."""
+    drawing_started = Signal()
+    """The user has been handed a lasso or a brush."""
 
     _canvases: ClassVar[weakref.WeakKeyDictionary[Viewer, "Canvas"]] = weakref.WeakKeyDictionary()
 
@@ -70,6 +74,7 @@ class Canvas:
         session.cropping_changed.connect(self._follow_cropping)
         self.autosave = Autosave(self.views, session)
         self.navigation = Navigation(self.viewer, self.views, session)
+        self.opacity = OverlayOpacity(self.viewer, self.views, session, self.navigation)
         self.beside = Beside(self.viewer, self.navigation)
         self.keys = Keys(self.viewer)
         for signal in (session.current_changed, session.result_changed, session.study_changed):
@@ -111,12 +116,20 @@ class Canvas:
         layer = Shapes(name=name, ndim=2, units=view.layer.units)
         self.views.add_shapes(layer, view, role)
         layer.current_face_color, layer.current_edge_color = "transparent", ANNOTATION_COLOUR
-        layer.mode = "add_polygon_lasso"
+        self.hand_tool(layer, "add_polygon_lasso")
         return layer
+
+    def hand_tool(self, layer: Layer, mode: str) -> None:
+        """Let the user draw in a layer, and see what is drawn."""
+        self.viewer.layers.selection.active = layer
+        layer.mode = mode
+        self.session.set_hides_overlays(False)
+        self.drawing_started.emit()
 
     def _show_front(self) -> None:
         self._switching = True
-        for view in self.views:
+        # The front one comes last, when the others have given up the short layer names.
+        for view in sorted(self.views, key=lambda view: view.state.in_front):
             view.follow_front()
         self._switching = False
         scale_bar = self.viewer.canvas.overlays.scale_bar
@@ -140,6 +153,7 @@ class Canvas:
 
     def _on_inserted(self, event: Any) -> None:
         self._adopt(event.value)
+        self.opacity.update()
         if handed_over(event.value, Slide):
             self.viewer.fit_to_view(layers=[event.value])
 
@@ -222,6 +236,7 @@ class Canvas:
 
     def _on_removed(self, event: Any) -> None:
         self.autosave.forget(event.value)
+        self.opacity.release(event.value)
         for view in self.views:
             view.forget(event.value)
             if view.layer is event.value:

@@ -12,7 +12,6 @@ from psygnal import Signal
 from superqt.utils import qdebounced
 
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.plugin.canvas.overlays import SCORE_OPACITY
 from napari_slide2pixel.plugin.canvas.placement import slide_to_world, world_to_slide
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.slide_view import SlideView
@@ -26,12 +25,10 @@ _CLICK_SLACK = 4  # screen pixels that the pointer may slip during a click
 _LINE_WIDTH = 2.5  # screen pixels
 _THINNER = 0.6
 _LEAST_VIEW = 512  # level-0 pixels
-_CLOSE_UP = 0.4  # the share of the canvas that a tile fills when its tissue is being read
-_CLOSE_UP_OPACITY = 0.08
 
 
 class Navigation:
-    """Selects the tile that is clicked, moves the camera, and suits the overlays to the zoom."""
+    """Selects the tile that is clicked, moves the camera, and suits the lines to the zoom."""
 
     hovered = Signal(object)
     """With the score under the pointer, or None."""
@@ -63,6 +60,13 @@ class Navigation:
         """Screen pixels to a level-0 pixel of the slide in front."""
         view = self._views.current
         return float(self._viewer.scene.camera.zoom * (view.layer.scale[-1] if view else 1))
+
+    @property
+    def centre(self) -> tuple[float, float]:
+        """The point in the middle of the canvas, in level-0 pixels of the slide in front."""
+        view = self._views.current
+        x, y = world_to_slide(view.layer, self._viewer.scene.camera.center) if view else (0, 0)
+        return float(x), float(y)
 
     @property
     def microns_per_screen_pixel(self) -> float | None:
@@ -144,12 +148,10 @@ class Navigation:
             self.fly_to(_beside(result.top(self._session.top_count), state.selected, by))
 
     def suit_zoom(self) -> None:
-        """Keep outlines visible from afar, and lift the score's colour off tissue seen close up."""
-        session = self._session
+        """Keep lines visible from afar, and thin from close up."""
         if not (view := self._views.current):
             return
-        magnification = self._viewer.scene.camera.zoom * view.layer.scale[-1]
-        width = 2.0 ** round(math.log2(_LINE_WIDTH / magnification))
+        width = 2.0 ** round(math.log2(_LINE_WIDTH / self.zoom))
         view.draw_foci(width, self.in_view(view))
         # An annotation lies on top of the model's outline, and must not hide it where they agree.
         thinner = _THINNER * width if Role.OUTLINES in view.overlays else width
@@ -168,19 +170,6 @@ class Navigation:
         ):
             if (frame := view.overlays.get(role)) is not None and self._is_new(frame, own):
                 frame.edge_width = own
-        if not session.result:
-            return
-        on_screen = session.result.tile_size * magnification
-        close_up = on_screen > _CLOSE_UP * min(self._viewer.canvas.size)
-        opacities = {
-            Role.SCORES: _CLOSE_UP_OPACITY
-            if close_up and not session.result.has_cells
-            else SCORE_OPACITY,
-            Role.CAPTIONS: float(on_screen > 50),
-        }
-        for role, opacity in opacities.items():
-            if (layer := view.overlays.get(role)) is not None and self._is_new(layer, opacity):
-                layer.opacity = opacity
 
     def _look_at(self, view: SlideView, box: Box) -> None:
         camera, sides = self._viewer.scene.camera, np.array([box.width, box.height])

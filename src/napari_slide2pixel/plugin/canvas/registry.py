@@ -8,7 +8,7 @@ from napari.layers import Layer
 
 
 class Role(StrEnum):
-    """What one of our layers shows. An overlay is named after its slide and this."""
+    """What one of our layers shows. An overlay is named after this."""
 
     ANNOTATIONS = "annotations"
     REGION = "region"

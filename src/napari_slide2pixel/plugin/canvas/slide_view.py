@@ -105,12 +105,14 @@ class SlideView:
             self._hidden.clear()
         else:
             self._hide([self.layer, *self._cells])
+        self._rename()
 
     def close(self) -> None:
         """Remove what was computed. What the user drew or loaded stays, hidden."""
         for signal, draw in self._drawings():
             signal.disconnect(draw)
         self._hide(self._cells)
+        self._rename()
         # Not at once: napari may be going through the layers to remove them itself.
         QTimer.singleShot(0, lambda: self.remove(*self.overlays))
 
@@ -154,7 +156,7 @@ class SlideView:
                 layer.features = options["features"]
         else:
             self.remove(role)
-            placed = {"name": f"{self.slide.name} {role}", **grid_transform(self.layer, cell)}
+            placed = {"name": self._name(role), **grid_transform(self.layer, cell)}
             layer = self.overlays[role] = Layer.create(data, options | placed, kind)
             self._registry.register(layer, self.slide.path, role)
             if role == Role.MASK:
@@ -284,6 +286,18 @@ class SlideView:
             place = self._layers.index(outlines)  # no colour may cover them
         self._layers.insert(place, layer)
         self._layers.selection.active = active
+
+    def _name(self, role: Role) -> str:
+        """Return an overlay's name, which is short while its slide is the one on screen."""
+        if role is Role.PREDICTION:  # a truth, which is listed among the annotations
+            return f"{self.slide.name} {role}"
+        is_shown = self.state.in_front and not self.state.is_closed
+        return str(role) if is_shown else f"{role} ({self.slide.name})"
+
+    def _rename(self) -> None:
+        for role, layer in self.overlays.items():
+            if role is not Role.PREDICTION:  # its name may say that it is incomplete
+                layer.name = self._name(role)
 
     def _hide(self, layers: Iterable[Layer]) -> None:
         for layer in layers:

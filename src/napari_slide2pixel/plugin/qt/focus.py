@@ -60,7 +60,7 @@ class FocusKeeper(QScrollArea):
 
 
 class _Keys(QObject):
-    """Hands the shortcuts on from a panel's fields and lists. Only text fields keep their N."""
+    """Hands the shortcuts on from a panel's fields and lists. Text fields keep their letters."""
 
     def eventFilter(self, control: Any, event: Any) -> bool:  # noqa: N802
         if event.type() not in (QEvent.Type.KeyPress, QEvent.Type.ShortcutOverride):
@@ -70,7 +70,17 @@ class _Keys(QObject):
         panel = self.parent()
         if isinstance(panel, QWidget) and (turns_page or (is_press and key in _ENTER_KEYS)):
             panel.setFocus()
-        if turns_page or (key == Qt.Key.Key_N and not isinstance(control, QLineEdit)):
+        if turns_page or _is_shortcut(control, event):
             event.ignore()
             return True
         return False
+
+
+def _is_shortcut(control: QWidget, event: Any) -> bool:
+    """Tell whether a key is a letter or a digit that the control has no use for."""
+    key, with_control = event.key(), bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier)
+    if isinstance(control, QLineEdit):
+        return False
+    if Qt.Key.Key_0 <= key <= Qt.Key.Key_9:
+        return with_control or not isinstance(control, QAbstractSpinBox)
+    return bool(Qt.Key.Key_A <= key <= Qt.Key.Key_Z) and not with_control  # Ctrl+C still copies

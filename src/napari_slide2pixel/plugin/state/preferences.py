@@ -5,12 +5,14 @@ from contextlib import suppress
 from pathlib import Path
 
 import platformdirs
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import cache_folder, read_record, write_record
 
 DATA_VARIABLE = "SLIDE2PIXEL_DATA"
+LEAST_OPACITY = 0.2
+"""Fainter overlays could be taken for none."""
 
 
 class Preferences(BaseModel, frozen=True):
@@ -19,6 +21,9 @@ class Preferences(BaseModel, frozen=True):
     model: Path | None = None
     reader: str = ""
     blind: bool = False
+    hides_overlays: bool = False
+    overlay_opacity: float = Field(default=1.0, ge=LEAST_OPACITY, le=1)
+    shows_overview: bool = True
 
 
 def remembered() -> Preferences:

@@ -28,6 +28,9 @@ class Session:
         top_count: How many of the highest tiles are listed and stepped through.
         colours_tiles: Whether a cell model's suspected tiles are coloured, beside its outlines.
         all_hot_spots: Whether hot spots are drawn on tiles that are not suspected too.
+        hides_overlays: Whether all that is drawn on the slide is hidden.
+        overlay_opacity: The share of their own opacity that the overlays show with.
+        shows_overview: Whether the whole slide is shown in a corner of the canvas.
         reading: Who reads, and whether blind.
     """
 
@@ -40,6 +43,7 @@ class Session:
     top_count_changed = Signal()
     colours_tiles_changed = Signal()
     all_hot_spots_changed = Signal()
+    overlays_changed = Signal()
 
     # Those of every open slide, passed on, so that a tab connects only once.
     slide_replaced = Signal()
@@ -60,6 +64,9 @@ class Session:
         self._chosen_map = CELL_MAP
         self.threshold, self.top_count = DEFAULT_THRESHOLD, 8
         self.colours_tiles = self.all_hot_spots = False
+        self.hides_overlays = preferences.hides_overlays
+        self.overlay_opacity = preferences.overlay_opacity
+        self.shows_overview = preferences.shows_overview
         self.reading = Reading(data_folder(), preferences.reader, blind=preferences.blind)
         self.reading.changed.connect(self._remember_reading)
 
@@ -168,6 +175,24 @@ class Session:
         if wanted != self.all_hot_spots:
             self.all_hot_spots = wanted
             self.all_hot_spots_changed.emit()
+
+    def set_hides_overlays(self, hidden: bool) -> None:
+        if hidden != self.hides_overlays:
+            self.hides_overlays = hidden
+            remember(hides_overlays=hidden)
+            self.overlays_changed.emit()
+
+    def set_overlay_opacity(self, opacity: float) -> None:
+        if opacity != self.overlay_opacity:
+            self.overlay_opacity = opacity
+            remember(overlay_opacity=opacity)
+            self.overlays_changed.emit()
+
+    def set_shows_overview(self, wanted: bool) -> None:
+        if wanted != self.shows_overview:
+            self.shows_overview = wanted
+            remember(shows_overview=wanted)
+            self.overlays_changed.emit()
 
     def toggle_dismissal(self) -> None:
         """Dismiss the selected focus or tile, or restore it. A study has that on record first."""

@@ -85,8 +85,8 @@ class TissuePanel(QWidget):
     def paint(self, mode: str) -> None:
         viewer, view = self.canvas.viewer, self.canvas.current
         if view and (layer := view.overlays.get(Role.TISSUE)) is not None:
-            viewer.layers.selection.active = layer
-            layer.selected_label, layer.mode = overlays.CLEAR_TISSUE, mode
+            layer.selected_label = overlays.CLEAR_TISSUE
+            self.canvas.hand_tool(layer, mode)
             cell = viewer.scene.camera.zoom * layer.scale[-1]
             layer.brush_size = max(1, round(_BRUSH_SCREEN_PIXELS / cell))
 
