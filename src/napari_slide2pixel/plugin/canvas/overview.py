@@ -65,7 +65,7 @@ class Overview(SlidePicture):
         if self.field.contains(scanned):
             self.hide()
             return
-        zoom = _SIDE / max(scanned.width(), scanned.height())
+        zoom = min(_SIDE, screen.width() / 3) / max(scanned.width(), scanned.height())
         self.resize((scanned.size() * zoom).toSize())
         self.move(screen.width() - self.width() - _MARGIN, _MARGIN)
         self.look_at(view.slide, scanned.center(), zoom)

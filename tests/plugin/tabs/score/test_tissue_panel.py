@@ -51,7 +51,9 @@ def test_a_drawn_region_limits_the_score_and_the_rest_shows_as_unexamined(
     assert user.metrics.layer_box.value is None
 
     user.look_at(2 * TILE, 1.5 * TILE, 1)
-    tinted = user.see_only(user.canvas.current.overlays[Role.UNEXAMINED]).any(axis=-1)
+    grey = user.canvas.current.overlays[Role.UNEXAMINED]
+    grey.opacity = 1  # it has faded at this magnification
+    tinted = user.see_only(grey).any(axis=-1)
     for x, y, expected in ((-3, -3, False), (3, -3, True), (-3, 3, True)):
         column, row = np.round(user.on_screen(2 * TILE + x, TILE + y)).astype(int)
         assert tinted[row, column] == expected

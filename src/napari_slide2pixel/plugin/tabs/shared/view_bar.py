@@ -17,7 +17,7 @@ from napari_slide2pixel.plugin.state.preferences import LEAST_OPACITY
 from napari_slide2pixel.reports.colours import ORANGE
 
 OBJECTIVES = (2, 4, 10, 20, 40)
-_ALARM = f"QPushButton {{ background: {ORANGE}; color: black; font-weight: bold; }}"
+_ALARM = f"QPushButton {{ background: {ORANGE}; color: black; }}"
 
 
 class ViewBar(QWidget):
@@ -51,11 +51,11 @@ class ViewBar(QWidget):
         self.readout.setFixedWidth(64)
         column = stack(
             self,
-            (self.hide_button, self.opacity_slider, self.ruler_button),
+            (self.hide_button, QLabel("Opacity"), self.opacity_slider, self.ruler_button),
             (*self.objectives.values(), self.readout, self.overview_button),
         )
         column.setSpacing(3)
-        self.hide_button.setFixedWidth(185)
+        self.hide_button.setFixedWidth(160)
         # A click takes the focus out of any field, and the bar passes every key on to napari.
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         for control in self.findChildren((QPushButton, QSlider)):
@@ -113,7 +113,7 @@ class ViewBar(QWidget):
     def _show_choices(self) -> None:
         session = self._session
         hidden = session.hides_overlays
-        self.hide_button.setText("Overlays HIDDEN: show (H)" if hidden else "Hide overlays (H)")
+        self.hide_button.setText("Overlays HIDDEN (H)" if hidden else "Hide overlays (H)")
         self.hide_button.setStyleSheet(_ALARM if hidden else "")
         self.opacity_slider.setEnabled(not hidden)
         self.opacity_slider.setValue(round(100 * session.overlay_opacity))
