@@ -79,7 +79,7 @@ class _Keys(QObject):
 def _is_shortcut(control: QWidget, event: Any) -> bool:
     """Tell whether a key is a letter or a digit that the control has no use for."""
     key, with_control = event.key(), bool(event.modifiers() & Qt.KeyboardModifier.ControlModifier)
-    if isinstance(control, QLineEdit):
+    if isinstance(control, QLineEdit) or (isinstance(control, QComboBox) and control.isEditable()):
         return False
     if Qt.Key.Key_0 <= key <= Qt.Key.Key_9:
         return with_control or not isinstance(control, QAbstractSpinBox)
