@@ -1,6 +1,7 @@
 """All the widgets, as tabs of one dock."""
 
 from napari import Viewer
+from qtpy.QtCore import QSize
 from qtpy.QtWidgets import QSizePolicy, QTabBar, QTabWidget, QWidget
 
 from napari_slide2pixel.plugin.qt.controls import stack
@@ -32,6 +33,9 @@ class Workbench(QWidget):
         stack(self, self.view_bar, self._tabs).setSpacing(4)
         # Or napari would add a stretch under the tabs.
         self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Expanding)
+
+    def sizeHint(self) -> QSize:  # noqa: N802
+        return self._tabs.sizeHint()  # the bar's buttons would ask for more than they need
 
     def currentWidget(self) -> QWidget | None:  # noqa: N802
         return self._tabs.currentWidget()
