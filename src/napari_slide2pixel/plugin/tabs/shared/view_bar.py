@@ -56,6 +56,7 @@ class ViewBar(QWidget):
         )
         column.setSpacing(3)
         self.hide_button.setFixedWidth(160)
+        self.setMinimumWidth(370)  # until napari styles them, the buttons would widen the dock
         # A click takes the focus out of any field, and the bar passes every key on to napari.
         self.setFocusPolicy(Qt.FocusPolicy.ClickFocus)
         for control in self.findChildren((QPushButton, QSlider)):
