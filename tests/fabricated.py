@@ -126,3 +126,14 @@ def write_outlined(folder):
         slides.append((path, outlined_scores(foci), {"dose": str(2 - number)}))
     making.write_geojson(folder / "a.geojson", (shapely.box(110, 20, 190, 100), "Necrosis"))
     return write_results(folder / "results", slides, CELL_CARD)
+
+
+def write_twelve(folder):
+    """Write a cell model's results of three groups of four. 07 and 09 to 11 have foci."""
+    slides = []
+    for n in range(12):
+        columns = {"study": "S0", "dose": ("Control", "Low", "High")[n // 4], "animal": f"A{n}"}
+        foci = [(FOCI[0][0], n), FOCI[1]] if n in (7, 9, 10, 11) else []
+        path = write_slide(folder / "scans" / f"{n:02d}.tif", seed=n)
+        slides.append((path, outlined_scores(foci), columns | {"sex": "M", "organ": "liver"}))
+    return write_results(folder / "results", slides, CELL_CARD)

@@ -17,7 +17,7 @@ from napari_slide2pixel.explaining.explanation import KINDS, Explanation, percen
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
 from napari_slide2pixel.reports.explained_slide import explained_slide
-from napari_slide2pixel.review.verdicts import Verdict
+from napari_slide2pixel.review.opinions import Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
 from tests import fabricated
 from tests.making import TILE

@@ -2,7 +2,8 @@ import pytest
 
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.review.blind import Blinding, Reading, blind_order
-from napari_slide2pixel.review.verdicts import Review, Verdict
+from napari_slide2pixel.review.opinions import Verdict
+from napari_slide2pixel.review.verdicts import Review
 from tests import fabricated
 
 

@@ -7,7 +7,8 @@ import pytest
 
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
-from napari_slide2pixel.review.verdicts import Review, Verdict
+from napari_slide2pixel.review.opinions import Verdict
+from napari_slide2pixel.review.verdicts import Review
 
 GIVEN = [("001", "lesion"), ("002", "unsure"), ("003", "lesion"), ("001", "no lesion")]
 STANDING = dict(GIVEN)

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 import pytest
 
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.review.opinions import Verdict
 from napari_slide2pixel.review.sightings import Sightings, seen_by_the_journal
-from napari_slide2pixel.review.verdicts import Verdict
 
 
 def test_what_no_name_was_shown_goes_to_the_next_name_only(tmp_path):

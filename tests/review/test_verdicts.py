@@ -8,7 +8,8 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.exports.verdicts import training_manifest
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.review.incidence import incidence_table
-from napari_slide2pixel.review.verdicts import Review, Verdict
+from napari_slide2pixel.review.opinions import Verdict
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs.saved import SavedStudy
 from tests import fabricated, making
 

@@ -9,7 +9,8 @@ from sklearn.metrics import roc_auc_score
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo.liver import blob
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.review.verdicts import Review, Verdict
+from napari_slide2pixel.review.opinions import Verdict
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs import compare
 from tests import making
 

@@ -15,7 +15,8 @@ import napari_slide2pixel as s2p
 from napari_slide2pixel.errors import CancelledError, RunError
 from napari_slide2pixel.exports import results as exporting
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.review.verdicts import Review, Verdict
+from napari_slide2pixel.review.opinions import Verdict
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs import estimate
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.statistics.trend import cohorts_of

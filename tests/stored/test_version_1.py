@@ -10,7 +10,7 @@ import pytest
 import napari_slide2pixel as s2p
 from napari_slide2pixel.explaining.store import load_explanations
 from napari_slide2pixel.reports.training import report_training
-from napari_slide2pixel.review.verdicts import Verdict
+from napari_slide2pixel.review.opinions import Verdict
 from napari_slide2pixel.runs.saved import SavedStudy
 
 

@@ -35,6 +35,7 @@ def train_segmenter(
 ) -> None:
     """Train a U-Net on annotations, to stand in for them where there are none."""
     from napari_slide2pixel.reports.page import figure_text
+    from napari_slide2pixel.reports.training import healthy_summary
     from napari_slide2pixel.runs.train_segmenter import train_segmenter
 
     with progress_bars(resumes=False) as progress:
@@ -62,11 +63,8 @@ def train_segmenter(
             for name, figures in own.items()
         ],
     )
-    if tiles := card.test.healthy_tiles:
-        say(f"It marks something in {card.test.healthy_tiles_marked} of {tiles} healthy tiles.")
-    if all(slide.label for slide in card.slides):
-        say("It saw no healthy slide, so expect false specks. List some with a label of 0.")
-    say("\n".join([*card.notes, f"The segmenter (epoch {card.epoch} of {epochs}) is in {out}"]))
+    place = f"The segmenter (epoch {card.epoch} of {epochs}) is in {out}"
+    say("\n".join([*healthy_summary(card), *card.notes, place]))
     for message in card.left_out:
         warn(f"LEFT OUT: {message}")
     if card.left_out:

@@ -12,7 +12,12 @@ from napari_slide2pixel.explaining.explanation import DEFAULT_KIND, DEFAULT_THRE
 from napari_slide2pixel.explaining.store import load_explanations, stored_files
 from napari_slide2pixel.exports.ome_zarr import remove_attribution, write_attribution
 from napari_slide2pixel.exports.qupath import mask_regions, signed, tile_regions, write_for_qupath
-from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
+from napari_slide2pixel.exports.verdicts import (
+    STATISTICS_FILE,
+    VERDICT_TABLES,
+    export_statistics,
+    export_verdicts,
+)
 from napari_slide2pixel.files.storage import StrPath, require_free, resumable
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
@@ -38,7 +43,7 @@ def export_results(
     progress: Progress = no_progress,
     on_fault: Callable[[str, str], None] = _warn,
 ) -> list[Path]:
-    """Export a results folder's foci, scores, masks, maps and verdicts for other programs.
+    """Export a results folder's foci, scores, masks, maps, verdicts and tests for other programs.
 
     Dismissed foci are left out. The slide files are not needed. After an interruption, the same
     call resumes.
@@ -76,6 +81,9 @@ def export_results(
         if review.verdicts.entries:
             written += [out / name for name in VERDICT_TABLES]
             export_verdicts(review, study.places, *written)
+        if any(record.cell("dose") for record in records):
+            written.append(out / STATISTICS_FILE)
+            export_statistics(review, written[-1])
         for done, record in enumerate(records):
             progress(SLIDES_STAGE, done, len(records))
             export = _SlideExport(study, record, out, cropped)

@@ -1,24 +1,87 @@
-"""A reader's verdicts as an incidence table, and as a manifest for the next training."""
+"""The readers' verdicts as tables for a report, and as a manifest for the next training."""
 
 import os
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
+import openpyxl
 import pandas as pd
+from openpyxl.cell import WriteOnlyCell
+from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import write_table
 from napari_slide2pixel.results.places import Places, annotations_beside
-from napari_slide2pixel.review.incidence import incidence_table
+from napari_slide2pixel.review.incidence import incidence_table, incidences
+from napari_slide2pixel.review.tables import (
+    COUNTING_NOTE,
+    TESTS_NOTE,
+    animal_table,
+    disagreement_table,
+    reader_table,
+    statistics_table,
+)
 from napari_slide2pixel.review.verdicts import Review
 
-VERDICT_TABLES = ("incidence.csv", "verdicts-manifest.csv")
+VERDICT_TABLES = ("incidence.csv", "verdicts-manifest.csv", "tables.xlsx")
+STATISTICS_FILE = "statistics.csv"
 _LABELS = {"lesion": "1", "no lesion": "0"}
 
 
-def export_verdicts(review: Review, places: Places, incidence: Path, manifest: Path) -> None:
+def export_verdicts(
+    review: Review, places: Places, incidence: Path, manifest: Path, workbook: Path
+) -> None:
     write_table(incidence, incidence_table(review))
     write_table(manifest, training_manifest(review, places))
+    found = incidences(slides := review.slides())
+    blocks: list[Sequence[object]] = [[COUNTING_NOTE], []]
+    for each in found:
+        blocks += [[each.title], [f"Read by: {'; '.join(each.readers) or 'nobody'}"]]
+        blocks += [
+            *_rows(each.table().reset_index(names=f"{each.cohort.unit}s")),
+            [each.summary()],
+            [],
+        ]
+    tests = statistics_table(found, review.results.run.lesion)
+    sheets = {
+        "Incidence": blocks,
+        "Statistics": [*_rows(tests), [], [TESTS_NOTE]],
+        "Animals": _rows(animal_table(slides)),
+        "Readers": _rows(reader_table(slides)),
+        "Disagreements": _rows(disagreement_table(slides)),
+    }
+    _write_workbook(workbook, sheets)
+
+
+def export_statistics(review: Review, path: Path) -> None:
+    write_table(path, statistics_table(incidences(review.slides()), review.results.run.lesion))
+
+
+def _rows(table: pd.DataFrame) -> list[Sequence[object]]:
+    return [list(table.columns), *table.to_numpy(object).tolist()]
+
+
+def _write_workbook(path: Path, sheets: Mapping[str, Sequence[Sequence[object]]]) -> None:
+    """Write rows of cells, in which text is never taken for a formula."""
+    workbook = openpyxl.Workbook(write_only=True)
+    for name, rows in sheets.items():
+        sheet = workbook.create_sheet(name)
+        for row in rows:
+            sheet.append(
+                [_text_cell(sheet, each) if isinstance(each, str) else each for each in row]
+            )
+    with atomic(path) as draft:
+        workbook.save(draft)
+
+
+def _text_cell(sheet: Any, text: str) -> object:
+    printable = ILLEGAL_CHARACTERS_RE.sub(" ", text.encode(errors="backslashreplace").decode())
+    cell = WriteOnlyCell(sheet, printable)
+    cell.data_type = "s"
+    return cell
 
 
 def training_manifest(review: Review, places: Places) -> pd.DataFrame:

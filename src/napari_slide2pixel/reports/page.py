@@ -35,7 +35,11 @@ def embedded(figure: Figure, kind: str = "png") -> str:
     """Return a figure as an image's source. Tissue is far smaller as jpeg."""
     picture = io.BytesIO()
     figure.savefig(picture, format=kind, dpi=100)
-    return f"data:image/{kind};base64,{base64.b64encode(picture.getvalue()).decode()}"
+    return data_source(picture.getvalue(), kind)
+
+
+def data_source(picture: bytes, kind: str) -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(picture).decode()}"
 
 
 def figure_text(value: float | None) -> str:

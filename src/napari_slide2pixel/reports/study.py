@@ -1,5 +1,6 @@
 """report.html for a scored study."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -12,12 +13,23 @@ from napari_slide2pixel.files.storage import REPORT_FILE, StrPath
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.reports.explained_slide import explained_slide
+from napari_slide2pixel.reports.figures import FIGURES_FOLDER
 from napari_slide2pixel.reports.outlined_slide import outlined_slide
-from napari_slide2pixel.reports.page import embedded, write_page
+from napari_slide2pixel.reports.page import data_source, embedded, write_page
 from napari_slide2pixel.results.calls import call_label
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.review.incidence import incidences
+from napari_slide2pixel.review.tables import (
+    COUNTING_NOTE,
+    TESTS_NOTE,
+    animal_table,
+    disagreement_table,
+    reader_table,
+)
+from napari_slide2pixel.runs.fields import Field, open_control
 from napari_slide2pixel.runs.saved import SavedStudy
+from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.statistics.controls import control_warnings
 from napari_slide2pixel.statistics.trend import Cohort, cohorts_of
 
@@ -30,7 +42,7 @@ def report_study(
     leading: int = LEADING_SLIDES,
     progress: Progress = no_progress,
 ) -> Path:
-    """Write a study's `report.html`: the ranking, the dose plots and pictures of the top slides.
+    """Write a study's `report.html`: the readers' findings, the ranking and the top slides.
 
     A slide that cannot be found or explained is shown with the reason.
 
@@ -62,6 +74,15 @@ def report_study(
         warnings=control_warnings(each.record for each in slides),
         call_label=call_label,
         cohorts=cohorts,
+        findings=[each for each in incidences(slides) if each.readers],
+        readers=reader_table(slides),
+        animals=animal_table(slides),
+        disagreements=disagreement_table(slides),
+        notes={"tests": TESTS_NOTE, "counting": COUNTING_NOTE},
+        figures=[
+            data_source(file.read_bytes(), "png")
+            for file in sorted((study.results.path / FIGURES_FOLDER).glob("[!.]*.png"))
+        ],
         plots=[_plot(cohort) for cohort in sorted(plotted, key=lambda cohort: cohort.title)],
         leaders=[(slide, *_picture(study, slide.record, progress)) for slide in leaders],
     )
@@ -71,6 +92,12 @@ def _plot(cohort: Cohort) -> str:
     figure = Figure(figsize=(3.6, 2.6), layout="constrained")
     draw_cohort(figure.subplots(), cohort)
     return embedded(figure)
+
+
+def _control(study: SavedStudy, record: SlideRecord) -> tuple[Slide, Field] | None:
+    with suppress(Slide2PixelError):
+        return open_control(study, record.name)
+    return None
 
 
 def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tuple[str, str]:
@@ -89,9 +116,8 @@ def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tupl
             fault = note
         scores = study.results.scores(record.name)
         if scores.foci:
-            figure = outlined_slide(
-                slide, scores.without(study.review.dismissed(record)), annotations
-            )
+            standing = scores.without(study.review.dismissed(record))
+            figure = outlined_slide(record, slide, standing, annotations, _control(study, record))
         else:
             explanations = study.explain_top(record, slide, _TOP_TILES, progress)
             figure = explained_slide(slide, study.card, scores, explanations, annotations)

@@ -14,6 +14,7 @@ from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, figure_text, write_page
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
+from napari_slide2pixel.segmenting.card import SegmenterCard
 from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
 
 WRONG_CALL_HEADINGS = ("Called wrongly", "Study", "Fault", "Score")
@@ -89,6 +90,33 @@ def choice_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:
         f"that began from the guess that {guess}.",
         f"A score of 0.5 lies {choice.cut_off:.1f} standard deviations above healthy tissue.",
     ]
+
+
+def segmenter_summary(card: SegmenterCard) -> list[str]:
+    test = card.test
+    sentences = [
+        f"Tested on {test.tiles} annotated tiles of {', '.join(test.studies) or 'other slides'}."
+    ]
+    sentences += [
+        f"{name}: overlap (Dice) {figure_text(own.dice)}, precision {figure_text(own.precision)}, "
+        f"recall {figure_text(own.recall)}."
+        for name, own in list(test.all_pixels.items())[1:]
+    ]
+    return sentences + healthy_summary(card)
+
+
+def healthy_summary(card: SegmenterCard) -> list[str]:
+    """Say how a segmenter does on healthy tissue."""
+    sentences = []
+    if tiles := card.test.healthy_tiles:
+        sentences.append(
+            f"It marks something in {card.test.healthy_tiles_marked} of {tiles} healthy tiles."
+        )
+    if all(slide.label for slide in card.slides):
+        sentences.append(
+            "It saw no healthy slide, so expect false specks. List some with a label of 0."
+        )
+    return sentences
 
 
 def draw_training(first: Axes, roc: Axes, model: Path, metrics: TrainingMetrics) -> None:

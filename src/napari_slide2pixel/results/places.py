@@ -71,14 +71,21 @@ class Places:
                 if str(path) not in named and path.stat().st_size == record.file_bytes:
                     yield path
 
-    def open(self, record: SlideRecord) -> Slide:
-        """Open the slide that was scored, checking its content, since names can repeat."""
+    def open(self, record: SlideRecord, *, for_preview: bool = False) -> Slide:
+        """Open the slide that was scored, checking its content, since names can repeat.
+
+        That reads the whole file. For a preview, the same path and the same length will do.
+        """
         fault = f"{record.path or record.name} was not found."
         cropped = self._results.is_cropped(record) is not False
         for path in itertools.chain(self.find(record), self._renamed(record)):
             try:
                 slide = open_slide(path, mpp=record.mpp, cropped=cropped)
-                if record.content_hash in (None, slide.content_hash):
+                is_as_left = (path, path.stat().st_size) == (Path(record.path), record.file_bytes)
+                if (for_preview and is_as_left) or record.content_hash in (
+                    None,
+                    slide.content_hash,
+                ):
                     return slide
                 fault = f"{path} has changed since it was scored, or is another slide."
             except Slide2PixelError as error:

@@ -12,8 +12,9 @@ from psygnal import Signal
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.review.opinions import Verdict
 from napari_slide2pixel.review.sightings import Sightings, seen_by_the_journal, slide_keys
-from napari_slide2pixel.review.verdicts import Review, ReviewedSlide, Verdict
+from napari_slide2pixel.review.verdicts import Review, ReviewedSlide
 
 
 class Reading:
@@ -129,7 +130,7 @@ class Blinding:
         self.save()
         blind = self.is_blind_on(slide.record)
         self._review.verdicts.add(verdict.model_copy(update={"blind": blind}))
-        if verdict.verdict:
+        if verdict.verdict and verdict.lesion in ("", self._review.results.run.lesion):
             waits = self.hides(slide) and verdict.verdict == "lesion" and not verdict.grade
             self._ungraded = slide_keys(slide.record) if waits else set()
 

@@ -29,6 +29,8 @@ class Dismissal(JournalEntry, frozen=True):
     size: int
     dismissed: Annotated[bool | None, BeforeValidator(lambda cell: None if cell == "" else cell)]
     """False takes an earlier one back, and None is for a note alone."""
+    confirmed: bool = False
+    """Whether the reader saw the lesion there. `note` holds the reason, as for a dismissal."""
     model_score: float
     new_score: float
     focus_mm2: float | None = None

@@ -92,7 +92,7 @@ class Sheet(Generic[Kind]):
 
     @property
     def _typable(self) -> tuple[str, ...]:
-        return ("slide", "reader", "note", *self._kind.STATED)
+        return ("slide", "lesion", "reader", "note", *self._kind.STATED)
 
     def _understood(self, number: int, cells: dict[str, str], before: Kind | None) -> Kind:
         if before:
@@ -141,9 +141,10 @@ class Sheet(Generic[Kind]):
             for each in saved.values()
             if each.typed and (each.replaces, each.slide) == (replaces, says.slide)
         ]
+        other_finding = {says.lesion} - {"", self._results.run.lesion}
         # A spreadsheet that stays open saves the same edit again, without the row made from it.
         for attempt in itertools.count():
-            own_id = f"t{digest(_statement(says), reader, replaces, attempt)[:12]}"
+            own_id = f"t{digest(_statement(says), reader, replaces, attempt, *other_finding)[:12]}"
             if own_id not in saved:
                 break
             if not is_listed(own_id) and (not before or own_id in rivals[-1:]):
@@ -153,7 +154,7 @@ class Sheet(Generic[Kind]):
         content = before.content_hash if before and before.slide == says.slide else ""
         update = {
             "id": own_id,
-            "lesion": self._results.run.lesion,
+            "lesion": says.lesion or self._results.run.lesion,
             "reader": reader,
             "replaces": replaces,
             "time": time_text(datetime.fromtimestamp(self.path.stat().st_mtime)),

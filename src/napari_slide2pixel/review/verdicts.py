@@ -3,48 +3,20 @@
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, ClassVar, Literal, Self
 
 import pandas as pd
-from pydantic import BeforeValidator
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.files.text import comparable, words
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
 from napari_slide2pixel.results.records import SlideRecord, ranked
 from napari_slide2pixel.review.dismissals import Dismissal, after_dismissals, dismissed_on
-from napari_slide2pixel.review.journal import JournalEntry
 from napari_slide2pixel.review.log import Log
+from napari_slide2pixel.review.opinions import Opinions, Verdict, opinions_of
 from napari_slide2pixel.statistics.controls import beside_controls
 
 VERDICTS_FILE, DISMISSALS_FILE = "verdicts.csv", "dismissals.csv"
-GRADES = ("minimal", "mild", "moderate", "marked", "severe")
-
-Judgement = Literal["lesion", "no lesion", "unsure", "withdrawn", ""]
-"""Empty for a note alone. A verdict is withdrawn by clearing its cell in the spreadsheet."""
-
-
-class Verdict(JournalEntry, frozen=True):
-    """A reader's judgement of one slide, with its grade and whether it was given blind."""
-
-    STATED: ClassVar = ("verdict", "grade")
-
-    verdict: Annotated[Judgement, BeforeValidator(words)] = ""
-    grade: Annotated[str, BeforeValidator(comparable)] = ""
-    blind: bool = False
-
-    def __str__(self) -> str:
-        return f"{self.verdict}, {self.grade}" if self.grade else self.verdict
-
-    def as_note(self) -> Self:
-        return self.model_copy(update={"verdict": "", "grade": ""})
-
-    def as_change(self) -> Self:
-        return self.model_copy(update={"verdict": self.verdict or "withdrawn"})
-
-    def as_typed(self) -> Self:
-        return self.model_copy(update={"typed": True, "blind": False})
 
 
 @dataclass(frozen=True)
@@ -55,9 +27,27 @@ class ReviewedSlide:
     """With its score after any dismissals, and beside its controls."""
     rank: int | None
     model_score: float | None
-    verdict: Verdict | None
+    opinions: dict[str, Opinions]
+    """For each finding, under its folded term. The model's lesion comes first."""
     notes: dict[str, str]
     """Each reader's last, under their folded name."""
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The verdict on the model's lesion that counts."""
+        return next(iter(self.opinions.values())).counted
+
+    @property
+    def is_disputed(self) -> bool:
+        return any(each.is_disputed for each in self.opinions.values())
+
+    def opinions_on(self, finding: str = "") -> Opinions | None:
+        return self.opinions.get(comparable(finding) or next(iter(self.opinions)))
+
+    def verdict_by(self, reader: str, finding: str = "") -> Verdict | None:
+        """Return one reader's verdict on a finding, by default the model's lesion."""
+        own = self.opinions_on(finding)
+        return own.by_reader.get(comparable(reader)) if own else None
 
     @property
     def is_outdated(self) -> bool:
@@ -67,7 +57,9 @@ class ReviewedSlide:
 
     @property
     def verdict_text(self) -> str:
-        return str(self.verdict or "") + ", ON AN EARLIER SCAN" * self.is_outdated
+        marks = {"ON AN EARLIER SCAN": self.is_outdated, "disputed": self.is_disputed}
+        parts = (str(self.verdict or ""), *(mark for mark, holds in marks.items() if holds))
+        return ", ".join(filter(None, parts))
 
     @property
     def note(self) -> str:
@@ -109,23 +101,28 @@ class Review:
         return self._write_ranking_of(self.results)
 
     def slides(self, reader: str | None = None) -> list[ReviewedSlide]:
-        """Return the slides with their last verdict, of one reader or of any; unscored first."""
-        verdicts, notes = dict[str, Verdict](), defaultdict[str, dict[str, str]](dict)
+        """Return the slides with the verdicts of one reader or of all; unscored first."""
+        verdicts = defaultdict[str, list[tuple[str, Verdict]]](list)
+        notes = defaultdict[str, dict[str, str]](dict)
         own, dismissals = self.results.records.copy(), self._dismissals_by_scan()
         signed = {entry.id: entry for entry in self.verdicts.entries}
+        arrivals = defaultdict[str, list[str]](list)
+        for entry in filter(lambda each: each.verdict and each.reader, signed.values()):
+            for name in self.results.names_for(entry.slide, entry.content_hash):
+                arrivals[name].append(entry.reader)
         for entry in self._standing_verdicts():
             if reader is not None and comparable(entry.reader) != comparable(reader):
                 continue
+            owner = entry
+            while not owner.reader and owner.replaces in signed:  # a row changed by anyone
+                owner = signed[owner.replaces]
             for name in own.keys() & self.results.names_for(entry.slide, entry.content_hash):
                 changed = signed.get(entry.replaces)
                 if changed and notes[name].get(comparable(changed.reader)) == changed.note:
                     del notes[name][comparable(changed.reader)]
                 notes[name][comparable(entry.reader)] = entry.note
-                content, before = own[name].content_hash, verdicts.get(name)
-                is_on_old_scan = entry.content_hash not in ("", content)
-                is_outranked = is_on_old_scan and before and before.content_hash == content
-                if entry.verdict not in ("", "withdrawn") and not is_outranked:
-                    verdicts[name] = entry
+                if entry.verdict not in ("", "withdrawn"):
+                    verdicts[name].append((owner.reader, entry))
         records = ranked(
             beside_controls(
                 after_dismissals(self.results, record, dismissals[record.content_hash])
@@ -135,9 +132,10 @@ class Review:
         slides = []
         for place, record in enumerate(records, 1):
             name, rank = record.name, None if record.logit is None else place
-            slides.append(
-                ReviewedSlide(record, rank, own[name].score, verdicts.get(name), notes[name])
+            opinions = opinions_of(
+                verdicts[name], arrivals[name], self.results.run.lesion, record.content_hash
             )
+            slides.append(ReviewedSlide(record, rank, own[name].score, opinions, notes[name]))
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:
@@ -149,8 +147,21 @@ class Review:
                 return dismissed_on(self.results.scores(record.name), entries)
         return set()
 
-    def dismiss(self, name: str, tile: Tile, reader: str, *, dismissed: bool = True) -> None:
-        """Dismiss or restore a tile, or for a cell model the focus whose peak is given."""
+    def judgements(self, record: SlideRecord) -> dict[Tile, Dismissal]:
+        """Return the last entry on each of a slide's places."""
+        return {entry.place: entry for entry in self._dismissals_by_scan()[record.content_hash]}
+
+    def dismiss(
+        self,
+        name: str,
+        tile: Tile,
+        reader: str,
+        *,
+        dismissed: bool = True,
+        confirmed: bool = False,
+        reason: str = "",
+    ) -> None:
+        """Dismiss, restore or confirm a tile, or for a cell model the focus whose peak is given."""
         record, scores = self.results.records[name], self.results.scores(name)
         before = dismissed_on(scores, self._dismissals_by_scan()[record.content_hash])
         gone = before | {tile} if dismissed else before - {tile}
@@ -164,6 +175,8 @@ class Review:
             reader=reader,
             **tile._asdict(),
             dismissed=dismissed,
+            confirmed=confirmed,
+            note=reason,
             model_score=scores.slide_score,
             new_score=scores.without(gone).slide_score,
             focus_mm2=areas.get(tile),

@@ -2,21 +2,19 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 
-import numpy as np
-from numpy.typing import NDArray
-
 from napari_slide2pixel.files.text import comparable, words
+from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
 from napari_slide2pixel.results.records import SlideRecord
-from napari_slide2pixel.statistics.doses import dose_levels
+from napari_slide2pixel.statistics.dose_tests import DoseTest, rank_tests, trend_p
+from napari_slide2pixel.statistics.doses import dose_levels, is_control
 
 _SEXES = {"m": "male", "f": "female"}
 _REGIMEN = re.compile(r"(single|repeat)(ed)?( dos(e|es|ing))?")
 _TGGATES_ANIMAL = re.compile(r"(\d{4,})-\d{2,}-\d+")  # experiment, group, individual
-_MOST_PERMUTED = 19  # with more values above the lowest, the normal approximation holds
 
 Unit = list[SlideRecord]
 """An animal's slides, or one slide where animals are not named."""
@@ -80,8 +78,8 @@ class Cohort:
         return shares if any(shares.values()) else None
 
     @cached_property
-    def obstacle(self) -> str | None:
-        """Why the trend cannot be tested, or None if it can."""
+    def design_obstacle(self) -> str | None:
+        """Why nothing can be tested against the dose, or None."""
         animals = [
             comparable(unit[0].cell("animal"))
             for d, units in self.groups.items()
@@ -95,14 +93,35 @@ class Cohort:
             return "the order of the doses is unknown"
         if len(set(named)) < len(named):
             return "an animal is listed under two doses"
-        if sum(map(bool, self.logits.values())) < 2:
-            return "fewer than two doses have scores"
         return None
+
+    @property
+    def obstacle(self) -> str | None:
+        """Why the model's figures cannot be tested, or None if they can."""
+        has_few = sum(map(bool, self.logits.values())) < 2
+        return self.design_obstacle or ("fewer than two doses have scores" if has_few else None)
 
     @cached_property
     def p_value(self) -> float | None:
         """The p-value of the trend in the lesion's area, or in the scores where there is none."""
-        return None if self.obstacle else _trend_p(list((self.shares or self.logits).values()))
+        return None if self.obstacle else trend_p(list(self._measured.values()))
+
+    @cached_property
+    def tests(self) -> list[DoseTest]:
+        """That trend, and each dose against the controls."""
+        return [] if self.obstacle else rank_tests(self._measured, self.control)
+
+    @property
+    def control(self) -> str | None:
+        """The name of the control group, if there is one."""
+        first = {dose: units[0][0].cell("dose") for dose, units in self.groups.items()}
+        return next((dose for dose, written in first.items() if is_control(written)), None)
+
+    @property
+    def _measured(self) -> dict[str, list[float]]:
+        """The areas, or the scores. Those below the cut-off tie, as their order is only noise."""
+        floored = {d: [max(each, CUT_OFF_LOGIT) for each in own] for d, own in self.logits.items()}
+        return self.shares or floored
 
     def summary(self) -> str:
         if self.p_value is None:
@@ -142,29 +161,6 @@ class Cohort:
 def p_text(p_value: float) -> str:
     """Return a p-value as text. Smaller ones than 0.001 are past the test's resolution."""
     return "p < 0.001" if p_value < 0.001 else f"p = {p_value:.2g}"
-
-
-def _trend_p(groups: Sequence[Sequence[float]]) -> float:
-    """Return the p-value of the one-sided Jonckheere-Terpstra test: Kendall's on dose and value."""
-    from scipy import stats
-
-    sizes, values = np.array(list(map(len, groups))), np.concatenate(groups)
-    doses, raised = np.repeat(range(len(groups)), sizes), np.flatnonzero(values > values.min())
-    if not raised.size:
-        return 1.0
-    if len(raised) > _MOST_PERMUTED:
-        return float(stats.kendalltau(doses, values, alternative="greater").pvalue)
-    # Any number of healthy animals tie at an area of 0. Their pairs follow from the groups' sizes.
-    below_less_above = 2 * sizes.cumsum() - sizes - sizes.sum()
-    lower, higher = np.nonzero(values[raised, None] < values[raised])
-
-    def rising_pairs(shuffled: NDArray[np.intp], axis: int) -> NDArray[np.float64]:
-        own = shuffled[..., raised].astype(int)
-        among_raised = np.sign(own[..., higher] - own[..., lower]).sum(axis)
-        return np.asarray(below_less_above[own].sum(axis) + among_raised, float)
-
-    options = {"permutation_type": "pairings", "alternative": "greater", "rng": 0}
-    return float(stats.permutation_test([doses], rising_pairs, **options).pvalue)
 
 
 def cohorts_of(records: Iterable[SlideRecord]) -> list[Cohort]:

@@ -86,8 +86,8 @@ def test_a_dismissal_changes_all_figures_at_once_is_saved_and_can_be_undone(user
     user.click_row(1)
     assert (shown(), listed(user)[0][0]) == (after, "1, dismissed")
     user.click_slide(190, 60)
-    assert user.study.dismiss_button.text() == "Restore focus"
-    user.press(user.study.dismiss_button)
+    assert user.study.focus.dismiss_button.text() == "Restore focus (D)"
+    user.press(user.study.focus.dismiss_button)
     assert shown() == before
 
 

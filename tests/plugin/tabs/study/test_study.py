@@ -162,7 +162,7 @@ def test_notes_and_dismissals_go_to_their_own_slide(user, ten, slide_path):
     user.click_row(0)
     first, top = user.column(SLIDE)[0], user.session.current.selected
     user.type_into(user.study.verdict.reader_edit.native, "R")
-    user.press(user.study.dismiss_button)
+    user.press(user.study.focus.dismiss_button)
     assert top not in user.session.result.top(8)
     assert "(" in user.column(SCORE)[user.column(SLIDE).index(first)]
     user.qtbot.keyClicks(user.study.verdict.note_edit.native, "<b>fold")

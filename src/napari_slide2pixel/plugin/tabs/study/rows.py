@@ -13,7 +13,7 @@ from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.plugin.qt.controls import plain_tooltip, tissue_icon
 from napari_slide2pixel.results.amounts import area_text, examined_text
 from napari_slide2pixel.results.calls import CUT_OFF, call_label
-from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.records import WAITING, SlideRecord
 from napari_slide2pixel.review.blind import Blinding, blind_order
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 from napari_slide2pixel.statistics.doses import dose_levels
@@ -29,14 +29,14 @@ COLUMNS = [
     ("Foci", 34, "The number of foci, without the dismissed ones."),
     ("Study", 44, "From the manifest."),
     ("Dose", 54, "From the manifest."),
-    ("Verdict", 62, "The last verdict on the slide."),
+    ("Verdict", 62, "The first reader's verdict, or the agreed one."),
 ]
 _ROOT = QModelIndex()
 _ItemRole = Qt.ItemDataRole
 
 
 class SlideRows(QAbstractTableModel):
-    """A study's slides, filtered and sorted. Those that were not scored stay at the top."""
+    """A study's slides, filtered and sorted. Failed ones stay at the top, and waiting ones last."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -71,7 +71,9 @@ class SlideRows(QAbstractTableModel):
         else:
             scored.sort(key=key, reverse=descending)
         self.beginResetModel()
-        self.rows = [slide for slide in rows if not slide.rank] + scored
+        waiting = [slide for slide in rows if not slide.rank and slide.record.message == WAITING]
+        failed = [slide for slide in rows if not slide.rank and slide.record.message != WAITING]
+        self.rows = failed + scored + waiting
         self.endResetModel()
 
     def text(self, slide: ReviewedSlide, column: int) -> str:

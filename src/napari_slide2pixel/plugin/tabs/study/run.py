@@ -42,7 +42,7 @@ class StudyRun(QWidget):
             self._ask_for_manifest,
         )
         self.compare_button = button(
-            "Compare with controls…",
+            "Compare…",
             "With no model: outline what differs from the control slides of a manifest.",
             self._ask_what_to_compare,
         )

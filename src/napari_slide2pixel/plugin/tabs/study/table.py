@@ -46,7 +46,7 @@ class StudyTable(QTableView):
         self.setSelectionBehavior(QTableView.SelectionBehavior.SelectRows)
         self.setSelectionMode(QTableView.SelectionMode.SingleSelection)
         self.setIconSize(QSize(_THUMBNAIL, _THUMBNAIL))
-        self.setMinimumHeight(230)
+        self.setMinimumHeight(150)
         self.setWordWrap(False)
         self.setItemDelegateForColumn(SLIDE, _Names(self))
         self.setTabKeyNavigation(False)
@@ -84,9 +84,9 @@ class StudyTable(QTableView):
         }
         self._empty = {column for column, holds in is_empty.items() if holds}
         self._fit_columns()
-        for row, slide in enumerate(self.slides.rows[:_MOST_SPANS]):
-            if not slide.rank:
-                self.setSpan(row, SCORE, 1, VERDICT - SCORE)
+        unscored = [row for row, slide in enumerate(self.slides.rows) if not slide.rank]
+        for row in unscored[:_MOST_SPANS]:
+            self.setSpan(row, SCORE, 1, VERDICT - SCORE)
         if (current := self._row()) is not None:
             self.selectRow(current)
         if bar:
@@ -111,6 +111,12 @@ class StudyTable(QTableView):
         wanted = self._neighbours.get(by) or self._neighbour(by)
         if wanted in names:
             self.selectRow(names.index(wanted))
+
+    def go_to(self, name: str) -> None:
+        """Choose a slide by its name, if the table lists it."""
+        names = [slide.record.name for slide in self.slides.rows]
+        if name in names:
+            self.selectRow(names.index(name))
 
     def hold_place(self) -> None:
         """Keep the chosen slide's neighbours as it falls in rank, so that a step skips none."""

@@ -1,7 +1,8 @@
-"""Read a study: its ranked slides, its dose response, and a verdict on each slide."""
+"""Read a study: its ranked slides and foci, a verdict on each slide, and what they add up to."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from magicgui.widgets import LineEdit
@@ -11,34 +12,47 @@ from qtpy.QtGui import QDesktopServices, QKeySequence, QShortcut
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.exports.verdicts import VERDICT_TABLES, export_verdicts
+from napari_slide2pixel.exports.verdicts import (
+    STATISTICS_FILE,
+    VERDICT_TABLES,
+    export_statistics,
+    export_verdicts,
+)
 from napari_slide2pixel.models.sources import is_zoo_model
 from napari_slide2pixel.plugin.qt.controls import Text, button, form, stack
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder, unused
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
-from napari_slide2pixel.plugin.state.slide import SlideState
-from napari_slide2pixel.plugin.tabs.shared.dismissing import dismissal_label
+from napari_slide2pixel.plugin.state.recent import note_study
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.plugin.tabs.study.dose_panel import DosePanel
+from napari_slide2pixel.plugin.tabs.study.figure_panel import FigurePanel
+from napari_slide2pixel.plugin.tabs.study.focus_panel import FocusPanel
+from napari_slide2pixel.plugin.tabs.study.gallery import Gallery
+from napari_slide2pixel.plugin.tabs.study.incidence_panel import IncidencePanel
+from napari_slide2pixel.plugin.tabs.study.pages import fit_to_page
+from napari_slide2pixel.plugin.tabs.study.reading_keys import ReadingKeys
+from napari_slide2pixel.plugin.tabs.study.recent_panel import RecentPanel
 from napari_slide2pixel.plugin.tabs.study.run import StudyRun
 from napari_slide2pixel.plugin.tabs.study.slides import StudySlides
 from napari_slide2pixel.plugin.tabs.study.table import StudyTable
 from napari_slide2pixel.plugin.tabs.study.verdict_panel import VerdictPanel
+from napari_slide2pixel.plugin.tabs.study.words import call_line, facts_text, study_warnings
+from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.study import report_study
-from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.blind import Blinding
-from napari_slide2pixel.review.verdicts import ReviewedSlide, Verdict
+from napari_slide2pixel.review.incidence import findings_of
+from napari_slide2pixel.review.opinions import GRADES, Judgement, Verdict
+from napari_slide2pixel.review.verdicts import ReviewedSlide
+from napari_slide2pixel.runs.fields import Field, open_control
 from napari_slide2pixel.runs.saved import SavedStudy
-from napari_slide2pixel.statistics.controls import control_warnings
+from napari_slide2pixel.slides.slide import Slide
 
 _FIRST_STEP = (
     "Open a scored study, or score a folder or a manifest. With no model, compare a study with its "
     "controls. To read blind, tick the box first."
 )
-_MOST_WARNINGS = 3
 
 
 class StudyWidget(Tab):
@@ -50,7 +64,7 @@ class StudyWidget(Tab):
         self._blinding: Blinding | None = None
         self._shortcuts: list[QShortcut] = []
         self._followed: ResultsFolder | None = None
-        self.open_button = button("Open results…", "Read a scored study.", self._ask_for_results)
+        self.open_button = button("Open…", "Read a scored study.", self._ask_for_results)
         self.run, self.job, self.slides = (
             StudyRun(self.session),
             JobBar(),
@@ -59,7 +73,7 @@ class StudyWidget(Tab):
         self.hint, self.warning, self.caption, self.call = Text(), Text(), Text(), Text()
         self.unsaved, self.unsaved_outlines = Text(), Text()
         self.filter_edit, self.blind_box = QLineEdit(), QCheckBox("Read blind")
-        self.filter_edit.setPlaceholderText("Filter by slide, call, study, dose or verdict")
+        self.filter_edit.setPlaceholderText("Filter: slide, call, dose, disputed")
         self.blind_box.setToolTip("Hides a slide's score, dose and maps until you give a verdict.")
         self.blind_box.setChecked(self.session.reading.blind)
         self.reader_edit = LineEdit(
@@ -70,25 +84,44 @@ class StudyWidget(Tab):
         self._name = form(self.reader_edit)
         self.table, self.doses = StudyTable(), DosePanel()
         self.verdict = VerdictPanel(self.reader_edit)
-        self.dismiss_button = button(
-            "Dismiss", "What is selected is an artefact. This goes on record.", self._dismiss
+        self.gallery, self.focus, self.recent = Gallery(), FocusPanel(), RecentPanel()
+        self.figure, self.incidence = FigurePanel(self.canvas), IncidencePanel()
+        self.unread_button = button("Next unread (J)", "By your name.", self.next_unread)
+        self.control_button = button(
+            "Control (B)",
+            "Show a control slide beside this one, or take it away.",
+            self._toggle_control,
         )
+        self._wanted: Field | None = None
         self.report_button = button("Report", "Write report.html, and open it.", self._report)
         self.export_button = button(
-            "Export verdicts…", "Save an incidence table and a training manifest.", self._export
+            "Export tables…",
+            "Save incidence, tests, a workbook and a training manifest.",
+            self._export,
         )
         self.pages, self._body = QTabWidget(), QWidget()
         self.pages.addTab(self.verdict, "Verdict")
+        self.pages.addTab(self.incidence, "Incidence")
         self.pages.addTab(self.doses, "Dose response")
-        actions = (self.dismiss_button, self.report_button, self.export_button)
-        body = (self.filter_edit, self.table, self.slides.job, self.call, self.pages, actions)
-        stack(self._body, *body, self.caption).setStretch(1, 1)
-        openers = (self.open_button, self.run.compare_button)
-        scorers = (self.run.folder_button, self.run.manifest_button)
-        texts = (self.hint, self.warning, self.unsaved, self.unsaved_outlines)
+        self.pages.addTab(self.figure, "Figure")
+        self.lists, self._listing = QTabWidget(), QWidget()
+        stack(self._listing, (self.filter_edit, self.unread_button), self.table)
+        self.lists.addTab(self._listing, "Slides")
+        self.lists.addTab(self.gallery, "Foci (G)")
+        for tabs in (self.lists, self.pages):
+            fit_to_page(tabs)
+        actions = (self.control_button, self.report_button, self.export_button)
+        body = (self.lists, self.slides.job, self.call, self.pages, self.focus, actions)
+        stack(self._body, *body, self.caption).setStretch(0, 1)
+        run = self.run
+        openers = (self.open_button, run.folder_button, run.manifest_button, run.compare_button)
+        texts = (self.hint, self.recent, self.warning, self.unsaved, self.unsaved_outlines)
         reader = (self._name.native, self.blind_box)
-        self.fill(reader, openers, scorers, self.run, self.job, *texts, self._body, grow=self._body)
+        self.fill(reader, openers, self.run, self.job, *texts, self._body, grow=self._body)
 
+        self.recent.chosen.connect(self.open)
+        self.gallery.chosen.connect(self._go_to_field)
+        self.slides.shown.connect(self._go_to_wanted)
         self.run.advanced.connect(self._follow_run)
         self.filter_edit.textChanged.connect(self._filter)
         self.blind_box.toggled.connect(self._take_reader)
@@ -114,8 +147,14 @@ class StudyWidget(Tab):
         self._bind_keys()
         self._reload()
 
-    def open(self, path: Path) -> None:
-        self.job.start(lambda progress: SavedStudy(path), self.show_study)
+    def open(self, path: Path, slide: str = "") -> None:
+        """Open a results folder, at one of its slides if that is named."""
+
+        def show(study: SavedStudy) -> None:
+            self.show_study(study)
+            self.table.go_to(slide)
+
+        self.job.start(lambda progress: SavedStudy(path), show)
 
     def show_study(self, study: SavedStudy) -> None:
         self._take_reader()
@@ -124,6 +163,8 @@ class StudyWidget(Tab):
         self.study, self.table.name = study, None
         self._blinding = self.table.slides.blinding = Blinding(self.session.reading, study.review)
         self.session.open_study(study)
+        self.canvas.beside.close()
+        note_study(study.results.path)
         self.table.slides.thumbnail_of = study.results.thumbnail
         if study.model_folder.exists():
             lesion = study.results.run.lesion if is_zoo_model(study.model_folder) else None
@@ -141,12 +182,74 @@ class StudyWidget(Tab):
     def previous_slide(self) -> None:
         self.table.step(-1)
 
+    def next_unread(self) -> None:
+        """Go on to the next slide on which the reader has given no verdict."""
+        rows, names = self.table.slides.rows, [each.record.name for each in self.table.slides.rows]
+        start = names.index(self.table.name) + 1 if self.table.name in names else 0
+        unread = (each for each in rows[start:] + rows[:start] if not self._is_read(each))
+        if slide := next(unread, None):
+            self.table.go_to(slide.record.name)
+        else:
+            self.job.message.say("You have read every slide in the table.")
+
+    def next_in_gallery(self) -> None:
+        if self.lists.currentWidget() is self.gallery:
+            self.gallery.step()
+        self.lists.setCurrentWidget(self.gallery)
+
+    def _is_read(self, slide: ReviewedSlide) -> bool:
+        reader = self.verdict.reader
+        return (slide.verdict_by(reader) if reader else slide.verdict) is not None
+
+    def _go_to_field(self, field: Field) -> None:
+        self._wanted = field
+        self.filter_edit.clear()
+        self.table.go_to(field.record.name)
+        self._go_to_wanted()
+
+    def _go_to_wanted(self) -> None:
+        field, result = self._wanted, self.slides.result
+        if field and result and self.slides.record and self.slides.record.name == field.record.name:
+            self._wanted = None
+            if focus := next((each for each in result.foci if each.peak == field.place), None):
+                self.canvas.navigation.fly_to_focus(focus)
+            else:
+                self.canvas.navigation.fly_to(field.place)
+
+    def _toggle_control(self) -> None:
+        study, name = self.study, self.table.name
+        if self.canvas.beside.is_open:
+            self.canvas.beside.close()
+        elif study and name and self.control_button.isEnabled():
+
+            def show(found: tuple[Slide, Field]) -> None:
+                slide, (x, y, size), control = found[0], found[1].square, found[1].record.name
+                self.canvas.beside.show(slide, f"Control: {control}", (x + size / 2, y + size / 2))
+
+            self.job.start(lambda progress: open_control(study, name), show)
+
     def _has_study(self) -> bool:
         return self.study is not None
 
     def _bind_keys(self) -> None:
         self.canvas.keys.claim("PageDown", self, self.next_slide, self._has_study)
         self.canvas.keys.claim("PageUp", self, self.previous_slide, self._has_study)
+        verdict = self.verdict
+        actions: dict[str, Callable[[], None]] = {
+            "Y": partial(self._judge, "lesion"),
+            "0": partial(self._judge, "no lesion"),
+            "Q": partial(self._judge, "unsure"),
+            **{str(n): partial(self._judge, "lesion", grade) for n, grade in enumerate(GRADES, 1)},
+            "F": verdict.finding_field.start_typing,
+            "A": verdict.agree,
+            "J": self.next_unread,
+            "G": self.next_in_gallery,
+            "K": self.focus.confirm,
+            "D": self.focus.dismiss,
+            "R": self.focus.reason_field.start_typing,
+            "B": self._toggle_control,
+        }
+        self._reading_keys = ReadingKeys(self, self.canvas.viewer, actions)
         # The table would keep these keys for itself while it has the focus.
         for key, action in (
             ("PgDown", self.next_slide),
@@ -160,6 +263,10 @@ class StudyWidget(Tab):
             shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
             shortcut.activated.connect(action)
             self._shortcuts.append(shortcut)
+
+    def _judge(self, judgement: Judgement, grade: str | None = None) -> None:
+        self.pages.setCurrentWidget(self.verdict)  # so that the reader sees what is saved
+        self.verdict.record(judgement, grade)
 
     def _ask_for_results(self) -> None:
         if folder := ask_for_folder(self, "Choose a results folder"):
@@ -185,6 +292,7 @@ class StudyWidget(Tab):
             hidden = self.table.slides.is_hidden(slide)
             self.slides.open(self.study, record, slide.record.controls, hidden=hidden)
             self._show_doses(record.name)
+            note_study(self.study.results.path, record.name)
             QTimer.singleShot(0, self._reread)
             self._refresh()
 
@@ -202,6 +310,7 @@ class StudyWidget(Tab):
         self.blind_box.setChecked(reading.blind)
         if reading.blind:
             self.slides.close_slide()
+            self.canvas.beside.close()
         self._reveal()
         if reading.blind:
             self._open_chosen()
@@ -221,11 +330,6 @@ class StudyWidget(Tab):
                 self.unsaved.warn(f"Your entry on {verdict.slide} is NOT saved. {error}")
             QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
 
-    def _dismiss(self) -> None:
-        self._take_reader()
-        with self._faults_shown():
-            self.session.toggle_dismissal()
-
     def _follow_dismissal(self) -> None:
         if self.slides.result:
             self.table.hold_place()
@@ -242,12 +346,15 @@ class StudyWidget(Tab):
     def _export(self) -> None:
         study = self.study
         if study and (folder := ask_for_folder(self, "Save the tables in", study.results.path)):
-            incidence, manifest = (unused(folder / name) for name in VERDICT_TABLES)
+            tests, *tables = (unused(folder / name) for name in (STATISTICS_FILE, *VERDICT_TABLES))
             self._reread()
-            self.job.start(
-                lambda progress: export_verdicts(study.review, study.places, incidence, manifest),
-                lambda _: self.job.message.say(f"Saved {incidence} and {manifest.name}"),
-            )
+
+            def work(progress: Progress) -> None:
+                export_verdicts(study.review, study.places, *tables)
+                export_statistics(study.review, tests)
+
+            names = ", ".join(path.name for path in (*tables, tests))
+            self.job.start(work, lambda _: self.job.message.say(f"Saved in {folder}: {names}"))
 
     def _reread(self) -> None:
         """Read the verdicts again: a spreadsheet, or another reader, may have changed them."""
@@ -271,17 +378,12 @@ class StudyWidget(Tab):
         self._body.setVisible(review is not None)
         for shortcut in self._shortcuts:
             shortcut.setEnabled(review is not None)
+        self._reading_keys.set_enabled(review is not None)
         self.hint.say("" if review else _FIRST_STEP)
-        counts = {
-            "not scored": sum(not slide.rank for slide in model.all),
-            "not refreshed": sum(bool(slide.record.not_refreshed) for slide in model.all),
-            "not counted": sum(bool(slide.record.uncounted) for slide in model.all),
-            "unlike the training slides": sum(slide.record.is_unfamiliar for slide in model.all),
-        }
-        records = [slide.record for slide in model.all] if self._may_see_study() else []
-        counts["to check by eye"] = sum(record.call == "check" for record in records)
-        notes = [f"{n} of {len(model.all)} slides: {what}." for what, n in counts.items() if n]
-        notes += control_warnings(records)[:_MOST_WARNINGS]
+        self.recent.setVisible(review is None)
+        self.verdict.finding_field.offer(findings_of(model.all))
+        self.incidence.show_slides(model.all if self._may_see_study() else None)
+        notes = study_warnings(model.all, may_see_calls=self._may_see_study())
         if review and self._blinding:
             notes += [review.fault, self._blinding.fault]
         self.warning.warn(" ".join(filter(None, notes)))
@@ -305,31 +407,26 @@ class StudyWidget(Tab):
             has_seen = blinding.has_seen_hidden(slide)
             awaits_grade = blinding.awaits_grade(slide.record)
             remarks = self.table.slides.remarks(slide)
-            self.verdict.show_slide(slide, remarks, has_seen=has_seen, awaits_grade=awaits_grade)
+            facts = facts_text(slide.record, hidden=self.table.slides.is_hidden(slide))
+            self.verdict.show_slide(
+                slide, remarks, facts, has_seen=has_seen, awaits_grade=awaits_grade
+            )
         else:
             self.verdict.show_slide(None)
         state = view.state if view and result else None
         is_shown = slide and slide.rank and not self.table.slides.is_hidden(slide)
-        self.call.say(_call_text(slide.record, state) if slide and is_shown else "")
-        self.dismiss_button.setEnabled(bool(state and state.dismissable and self.verdict.reader))
-        self.dismiss_button.setText(dismissal_label(state))
+        self.call.say(call_line(slide.record, state) if slide and is_shown else "")
+        self.focus.show_state(state, self.verdict.reader)
+        self.figure.show_slide(slide if is_shown and is_seen else None)
+        everyone = self.table.slides.all
+        self.lists.setTabText(
+            0, f"Slides: {sum(map(self._is_read, everyone))} of {len(everyone)} read"
+        )
         may_see_all = self._may_see_study()
+        self.gallery.show_study(self.study if may_see_all else None)
+        self.control_button.setEnabled(may_see_all and slide is not None)
         self.report_button.setEnabled(may_see_all)
         self.export_button.setEnabled(may_see_all and any(s.verdict for s in self.table.slides.all))
-
-
-def _call_text(record: SlideRecord, state: SlideState | None) -> str:
-    """Return the chosen slide's call, beside its controls, and the patch that has been gone to."""
-    sentences = [f"Call: {record.call_text}."]
-    if record.controls:
-        sentences.append(f"Its controls: {record.controls}.")
-    if state and state.result and (patches := state.result.patches):
-        if patch := state.patch:
-            place = f"{patches.index(patch) + 1} of {len(patches)}"
-            sentences.append(f"Patch {place} is {patch.reason}: {area_text(patch.mm2)} mm².")
-        else:
-            sentences.append("Press U to go to what was not examined.")
-    return " ".join(sentences)
 
 
 def _open_in_browser(page: Path) -> None:

@@ -30,15 +30,19 @@ from napari_slide2pixel.reports.training import (
     choice_summary,
     draw_training,
     report_training,
+    segmenter_summary,
     training_summary,
     wrong_calls,
 )
 from napari_slide2pixel.results.calls import CUT_OFF
+from napari_slide2pixel.segmenting.card import SegmenterCard
 from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics
 
+_SEGMENTER = "segmenter"
 _HEADS = [
     ("Outlines the lesion (recommended)", "cells"),
     ("Scores whole tiles, as in the paper", "mlp"),
+    ("Segmenter: learns from drawn outlines", _SEGMENTER),
 ]
 _FOLD_HEADINGS = [
     ("Tested on", "The fold's test studies, which it did not learn from."),
@@ -106,7 +110,7 @@ class TrainWidget(Tab):
         self._trained: Path | None = None
         self._notices: list[str] = []
         self.ticks.itemChanged.connect(self._refresh)
-        for field in (self.lesion_edit, self.out_edit):
+        for field in (self.lesion_edit, self.out_edit, self.head_box):
             field.changed.connect(self._refresh, max_args=0)
         self.job.ticked.connect(self._refresh)
         self.job.busy_changed.connect(self._refresh)
@@ -131,7 +135,9 @@ class TrainWidget(Tab):
             return
         ticked = self._ticked_manifest(source) if self._listed else None
         lesion, positive = self.lesion_edit.value, self.positive_edit.value.strip()
-        head = self.head_box.value
+        if (head := self.head_box.value) == _SEGMENTER:
+            self._train_segmenter(source, out)
+            return
 
         def work(progress: Progress) -> None:
             progress("Loading the network", 0, 0)
@@ -156,6 +162,28 @@ class TrainWidget(Tab):
         self._report.hide()
         self.job.start(work, lambda _: self.show_model(out))
 
+    def _train_segmenter(self, manifest: Path, out: Path) -> None:
+        def work(progress: Progress) -> SegmenterCard:
+            progress("Loading the network", 0, 0)
+            from napari_slide2pixel.runs.train_segmenter import train_segmenter
+
+            return train_segmenter(manifest, out, progress=progress)
+
+        def show(card: SegmenterCard) -> None:
+            use = f"Saved in {out}. To use it, press Segment… under Metrics."
+            self.summary.say("\n".join([*segmenter_summary(card), use]))
+            self.faults.warn("\n".join([*card.notes, *card.left_out][:10]))
+            self._show_report(of_model=False)
+
+        self._report.hide()
+        self.job.start(work, show)
+
+    def _show_report(self, *, of_model: bool) -> None:
+        for part in (self.use_button, self.folds, self.plot):
+            part.setVisible(of_model)
+        self.wrong.setVisible(of_model and self.wrong.rowCount() > 0)
+        self._report.show()
+
     def _ticked(self) -> list[bool]:
         items = map(self.ticks.item, range(self.ticks.count()))
         return [item.checkState() == Qt.CheckState.Checked for item in items if item is not None]
@@ -172,8 +200,7 @@ class TrainWidget(Tab):
         self._trained, metrics = model, read_record(model / METRICS_FILE, TrainingMetrics)
         sentences = training_summary(metrics) + choice_summary(metrics, read_card(model))
         self.summary.say("\n".join([*sentences, f"Saved in {model}"]))
-        self.wrong.show_rows(wrong := wrong_calls(model))
-        self.wrong.setVisible(bool(wrong))
+        self.wrong.show_rows(wrong_calls(model))
         self.faults.say("\n".join([*metrics.notes, *metrics.left_out][:10]), alarm=True)
         self.folds.show_rows(
             [
@@ -185,7 +212,7 @@ class TrainWidget(Tab):
                 for number, fold in enumerate(metrics.folds, 1)
             ]
         )
-        self._report.show()
+        self._show_report(of_model=True)
         with self.plot.redrawn() as (upper, roc):
             draw_training(upper, roc, model, metrics)
 
@@ -214,12 +241,16 @@ class TrainWidget(Tab):
         else:
             hint = f"Labels from {self._source.name}."
         named = bool(self.lesion_edit.value.strip())
-        if self._source and not named:
+        if segments := self.head_box.value == _SEGMENTER:
+            hint = "A segmenter needs a manifest whose annotations column names files of outlines."
+            named = not self._listed
+        elif self._source and not named:
             hint += " Name the lesion."
         self.hint.say(hint)
         self.notice.say("" if idle else "\n".join(self._notices))
         self.ticks.setVisible(bool(self._listed))
-        self.positive_edit.enabled = not self._listed
+        self.lesion_edit.enabled = not segments
+        self.positive_edit.enabled = not (self._listed or segments)
         for part in (self.manifest_button, self.folder_button, self.ticks, self._form.native):
             part.setEnabled(idle)
         labelled = bool(ticked if self._listed else self._source)
