@@ -1,7 +1,9 @@
+import contextlib
 import os
 import shutil
 import sys
 
+import filelock
 import hypothesis
 import pytest
 
@@ -16,11 +18,36 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 
+@pytest.fixture(scope="session")
+def common(tmp_path_factory, worker_id):
+    """A folder that all test processes share."""
+    own = tmp_path_factory.getbasetemp()
+    return own if worker_id == "master" else own.parent
+
+
+def made_once(path, make):
+    with filelock.FileLock(f"{path}.lock"):
+        if not path.exists():
+            make(path)
+    return path
+
+
 @pytest.fixture(scope="session", autouse=True)
-def _own_cache(tmp_path_factory):
+def _own_cache(common, tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("SLIDE2PIXEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.setenv(
+            "SLIDE2PIXEL_CACHE", str(cache_with_graphs(tmp_path_factory.mktemp("cache"), common))
+        )
         yield
+
+
+def cache_with_graphs(folder, common):
+    """Exporting an encoder takes ten seconds, so all caches share the exported ones."""
+    (common / "graphs").mkdir(exist_ok=True)
+    folder.mkdir(exist_ok=True)
+    with contextlib.suppress(OSError):  # Windows may allow no link
+        (folder / "graphs").symlink_to(common / "graphs")
+    return folder
 
 
 @pytest.fixture
@@ -30,17 +57,14 @@ def empty_cache(tmp_path, monkeypatch):
 
 
 @pytest.fixture(scope="session")
-def manifest(tmp_path_factory):
-    return making.write_study(tmp_path_factory.mktemp("study"))
+def manifest(common):
+    return made_once(common / "study", making.write_study) / "manifest.csv"
 
 
 @pytest.fixture(scope="session")
-def model_folder(manifest, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "model"
-    s2p.train_model(
-        manifest, folder, lesion="necrosis", head="mlp", tile_size=making.TILE, synthetic=True
-    )
-    return folder
+def model_folder(manifest, common):
+    options = {"lesion": "necrosis", "head": "mlp", "tile_size": making.TILE, "synthetic": True}
+    return made_once(common / "model", lambda out: s2p.train_model(manifest, out, **options))
 
 
 @pytest.fixture(scope="session")
@@ -49,10 +73,9 @@ def model(model_folder):
 
 
 @pytest.fixture(scope="session")
-def cell_model_folder(manifest, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("trained") / "cell-model"
-    s2p.train_model(manifest, folder, lesion="necrosis", tile_size=making.TILE, synthetic=True)
-    return folder
+def cell_model_folder(manifest, common):
+    options = {"lesion": "necrosis", "tile_size": making.TILE, "synthetic": True}
+    return made_once(common / "cell-model", lambda out: s2p.train_model(manifest, out, **options))
 
 
 @pytest.fixture(scope="session")
@@ -68,10 +91,11 @@ def slide_path(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def segmenter_folder(manifest, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("segmenting") / "segmenter"
-    s2p.train_segmenter(manifest, folder, hold_out="S3", epochs=25, crop=64, tile_size=making.TILE)
-    return folder
+def segmenter_folder(manifest, common):
+    options = {"hold_out": "S3", "epochs": 25, "crop": 64, "tile_size": making.TILE}
+    return made_once(
+        common / "segmenter", lambda out: s2p.train_segmenter(manifest, out, **options)
+    )
 
 
 @pytest.fixture(scope="session")

@@ -15,7 +15,7 @@ import typer
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.cli.app import app
-from napari_slide2pixel.runs import train, train_segmenter
+from napari_slide2pixel.runs import compare, train, train_segmenter
 from tests import making
 
 ROOT = Path(__file__).parents[1]
@@ -43,6 +43,7 @@ def desk(tmp_path, monkeypatch, manifest):
     making.write_zoo_model(tmp_path / "zoo-model", timm.create_model("resnet18", num_classes=3))
     for module, name, quick in (
         (train, "train_model", {"head": "linear"}),
+        (compare, "compare_study", {}),
         (train_segmenter, "train_segmenter", {"epochs": 1}),
     ):
         real = functools.partial(getattr(module, name), tile_size=making.TILE)

@@ -94,5 +94,7 @@ def test_train_says_what_validation_chose_and_gives_both_rates(run, manifest, ce
     assert status == 0
     for text in (printed, page):
         assert f"squares of {8 * cell_model.card.pooling.window} µm" in text
-        assert re.search(r"sensitivity is \d+% and specificity \d+%", text)
+        assert re.search(
+            r"sensitivity is \d+% \(\d+ of 16\) and specificity \d+% \(\d+ of 24\)", text
+        )
         assert "epoch" not in text.partition("base64")[0]

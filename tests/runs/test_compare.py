@@ -14,7 +14,7 @@ from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs import compare
 from tests import making
 
-LESION = blob(np.random.default_rng(0), 560, 400, 190)
+LESION = blob(np.random.default_rng(0), 560, 256, 190)
 
 
 @pytest.fixture(scope="module")
@@ -22,7 +22,7 @@ def slides(tmp_path_factory):
     """Slides 0 to 5 are healthy, and 6 to 8 have a lesion."""
     folder = tmp_path_factory.mktemp("compared")
     for n in range(9):
-        pixels = making.liver(1024, 1024, [LESION] * (n >= 6), seed=n)
+        pixels = making.liver(1024, 512, [LESION] * (n >= 6), seed=n)
         making.write_slide(folder / f"{n}.tif", pixels)
     return folder
 

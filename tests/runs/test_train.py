@@ -91,7 +91,7 @@ def test_annotations_play_no_part_in_a_cell_model(cell_model_folder, table, tmp_
 
 @pytest.mark.parametrize("head", ["linear", "cells"])
 def test_the_cut_off_follows_the_sensitivity_and_wrong_calls_are_listed(table, tmp_path, head):
-    table.loc[[0, 11, 22], "label"] = 1  # three healthy slides
+    table.loc[[0, 11, 22], "label"] = "1"  # three healthy slides
     loose, strict = (
         train(table, tmp_path, head=head, sensitivity=own, overwrite=True).pooled
         for own in (1, 0.7)

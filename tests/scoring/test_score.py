@@ -48,9 +48,11 @@ def test_a_changed_slide_is_not_answered_from_the_cache(tmp_path, model):
 @pytest.mark.parametrize("content", [None, b"", b"spoilt"])
 def test_a_damaged_cache_is_computed_again(slide, model, empty_cache, content):
     first = s2p.score_slide(slide, model, exact=True)
-    (chunk,) = empty_cache.glob("features/*/*/c/0/0")
-    chunk.unlink() if content is None else chunk.write_bytes(content)
-    assert s2p.score_slide(slide, model, exact=True).tiles.equals(first.tiles)
+    features, sharpness = empty_cache.glob("features/*/*/c/0/0")
+    for chunk in (features, sharpness):
+        chunk.unlink() if content is None else chunk.write_bytes(content)
+    again = s2p.score_slide(slide, model, exact=True)
+    assert (again.tiles.equals(first.tiles), again.coverage.share) == (True, first.coverage.share)
 
 
 def test_a_cancelled_run_goes_on_from_where_it_stopped(slide, model, empty_cache):

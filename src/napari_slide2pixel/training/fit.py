@@ -6,6 +6,7 @@ from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
+from sklearn.metrics import roc_auc_score
 from torch import nn
 
 from napari_slide2pixel.errors import Slide2PixelError
@@ -28,6 +29,7 @@ HeadChoice = Literal["auto", "mlp", "linear"]
 
 ATTEMPTS = 5
 CLEARLY_LOWER_LOSS = 0.02
+_GOOD_AUC = 0.8
 
 
 @dataclass(frozen=True)
@@ -130,14 +132,19 @@ def fit_from(
     head, mlp = linear_head(scorer), None
     loss = cross_entropy(validation.labels, scorer.validation_logits)
     base_loss = base_rate_loss(validation.labels, training.labels.mean())
-    if choice == "mlp" or (choice == "auto" and loss < base_loss):
+    # A new study can shift all scores, which spoils the loss and leaves the ranking.
+    learned = (
+        loss < base_loss or roc_auc_score(validation.labels, scorer.validation_logits) > _GOOD_AUC
+    )
+    if choice == "mlp" or (choice == "auto" and learned):
         candidate = fit_mlp(scorer, training, validation, seed, progress)
         logits = slide_logits(candidate.head, validation.stream("Validating", progress))
         own_loss = cross_entropy(validation.labels, logits)
         if choice == "mlp" or own_loss < min(loss + CLEARLY_LOWER_LOSS, base_loss):
             # The kept epoch's loss is the lowest of many, so it is no proof of learning.
-            head, mlp, loss = candidate.head, candidate, min(loss, candidate.validation_losses[-1])
-    return Fit(head, mlp, loss < base_loss, training_slides, validation_slides)
+            learned |= candidate.validation_losses[-1] < base_loss
+            head, mlp = candidate.head, candidate
+    return Fit(head, mlp, bool(learned), training_slides, validation_slides)
 
 
 def slide_logits(head: nn.Module, bags: Iterable[ArrayLike]) -> Logits:

@@ -66,11 +66,14 @@ def fit_linear(training: Bags, validation: Bags, seed: int, progress: Progress) 
     fits = [_calibrate(column, training.labels) for column in np.array(tops).T]
     best = int(np.argmin([cross_entropy(training.labels, logits) for _, _, logits in fits]))
     slope, bias, _ = fits[best]
-    # The validation slides have no say in any of this, as they are to judge it.
+    # The validation slides judge a scorer in which they had no say. Only then do they help to scale
+    # it: healthy slides respond more when they are new.
     unseen = [top(bag, filters)[best] for bag in validation.stream("Validating", progress)]
-    return LinearScorer(
-        centre, slope * filters[best], bias, slope * np.array(unseen) + bias, unusual
-    )
+    judged, labels = slope * np.array(unseen) + bias, np.r_[training.labels, validation.labels]
+    # They count double.
+    responses = np.r_[np.array(tops)[:, best], unseen, unseen]
+    slope, bias, _ = _calibrate(responses, np.r_[labels, validation.labels])
+    return LinearScorer(centre, slope * filters[best], bias, judged, unusual)
 
 
 def _background(healthy: Bags, seed: int, progress: Progress) -> tuple[torch.Tensor, torch.Tensor]:

@@ -64,7 +64,8 @@ class FitRecord(BaseModel, frozen=True):
 
     Attributes:
         head: The kind of head that was kept.
-        learned: Whether its validation loss beat that of giving every slide the same score.
+        learned: Whether it beat giving every validation slide the same score, in loss or clearly in
+            ROC AUC.
         epoch: The epoch that was kept, or None for the linear scorer.
         training_losses: Each epoch's cross-entropy on the training slides.
         validation_losses: Each epoch's cross-entropy on the validation slides.

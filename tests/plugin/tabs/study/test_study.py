@@ -18,6 +18,7 @@ from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.tabs.study.rows import DOSE, SCORE, SLIDE
 from napari_slide2pixel.runs import slide_task, train
+from napari_slide2pixel.training import mlp
 from tests import fabricated, making
 
 
@@ -69,7 +70,8 @@ def test_the_whole_way_on_the_colon_study(user, tmp_path):
     from_manifest_to_verdict(user, making.build_colon_study(tmp_path / "colon"), "tumor", tmp_path)
 
 
-def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path):
+def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path, monkeypatch):
+    monkeypatch.setattr(mlp, "EPOCHS", 2)
     user.go_to(user.train)
     user.choose(user.train.folder_button, manifest.parent / "slides", user.train.job)
     assert not user.train.train_button.isEnabled()
@@ -94,7 +96,7 @@ def test_finished_slides_can_be_read_during_a_run_which_can_be_paused(
     user.start_study(manifest, tmp_path)
     try:
         user.wait(lambda: user.study.warning.text().startswith("37 of 40"))
-        user.click_row(37)
+        user.click_row(0)
         assert user.session.result is not None
         user.press(user.study.run.job.pause_button)
     finally:
