@@ -14,7 +14,7 @@ test: .venv/installed-test
 	$(BIN)/lint-imports
 	$(BIN)/npe2 validate napari.yaml
 	$(BIN)/mkdocs build --strict
-	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/installed-test
 	$(if $(and $(SLIDE),$(MODEL)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-model))

@@ -5,6 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import shapely
+import tifffile
+from PIL import Image, ImageFilter
+from scipy.special import logit
 from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
@@ -71,6 +74,17 @@ def test_means_are_of_tiles_and_intervals_of_slides():
     assert summarise([slide(0.2, 0.4)], 0, predicted=False)[1]["agreement"][0].low is None
 
 
+def drop_from_blurring(slide, model, x, y, folder):
+    """Blur a tile's top 40% of evidence in a file of its own, and score that."""
+    sharp = s2p.explain_tile(slide, model, x, y)
+    picture = Image.fromarray(tifffile.imread(slide.path)[y : y + TILE, x : x + TILE])
+    top = Image.fromarray(sharp.mask(0.6, "evidence"))
+    picture.paste(picture.filter(ImageFilter.GaussianBlur(TILE / 64)), mask=top)
+    tifffile.imwrite(folder / "blurred.tif", np.asarray(picture))
+    blurred = s2p.open_slide(folder / "blurred.tif", mpp=slide.mpp)
+    return logit(sharp.score) - logit(s2p.explain_tile(blurred, model, 0, 0).score)
+
+
 def test_the_tables_hold_the_librarys_figures(run, listed, model, slide, tmp_path, monkeypatch):
     out = tmp_path / "out"
     status, printed = run("evaluate", listed, "--model", model.folder, "-o", out)
@@ -89,8 +103,10 @@ def test_the_tables_hold_the_librarys_figures(run, listed, model, slide, tmp_pat
     assert (pair.overlap, pair.iou) == pytest.approx(
         (0.25, overlap_iou(own.mask(), right.mask(), (-96, 0)))
     )
-    blurring = pd.read_csv(out / "blurring.csv").query("map == 'evidence'")
-    assert blurring["logit_drop"].mean() > blurring["logit_drop_chance"].mean()
+    blurring = pd.read_csv(out / "blurring.csv").query("map == 'evidence' and blurred == 0.4")
+    first = blurring.iloc[0]
+    by_hand = drop_from_blurring(slide, model, int(first.x), int(first.y), tmp_path)
+    assert first.logit_drop == pytest.approx(by_hand, abs=0.01)
     assert pd.read_csv(out / "randomising.csv")["correlation"].between(-1, 0.999).all()
 
     monkeypatch.delattr(Experiments, "run")  # so that the next run can only resume

@@ -1,3 +1,4 @@
+import gc
 import threading
 
 import napari
@@ -30,6 +31,7 @@ def ten(tmp_path):
 @pytest.fixture
 def user(qtbot, monkeypatch):
     remember(model=None, reader="", blind=False)
+    gc.freeze()  # napari collects garbage for each layer removed, which is slow in a full process
     viewer = napari.Viewer()
     yield (user := User(viewer, qtbot, monkeypatch))
     user.study.run.job.cancel()
@@ -39,6 +41,7 @@ def user(qtbot, monkeypatch):
         timeout=60_000,
     )
     qtbot.wait(200)
+    gc.unfreeze()
     viewer.close()
 
 

@@ -177,7 +177,8 @@ def test_the_report_and_the_terminal_give_the_foci_that_are_left(run, review, or
 
 def test_the_picture_holds_the_outlines_and_no_tint(review, original):
     slide, scores = s2p.open_slide(original.parent / "scans/two.tif"), review.results.scores("two")
-    overview = outlined_slide(slide, scores, Annotations([])).axes[0]
+    record = review.results.records["two"]
+    overview = outlined_slide(record, slide, scores, Annotations([]), None).axes[0]
     assert {type(each) for each in overview.collections} == {LineCollection}
     rings = [ring for each in overview.collections for ring in each.get_segments()]
     area = sum(shapely.Polygon(ring).area for ring in rings)

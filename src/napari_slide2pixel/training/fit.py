@@ -97,10 +97,12 @@ def fit_with_restarts(
     """Train on all parts but one; where that does not beat the base rate, try another.
 
     One small part beats the base rate by luck too often. So unless cross-validation has shown a
-    signal, the parts tried so far must also, together, be ranked above chance.
+    signal, the parts tried so far must also, together, be ranked above chance. If it has, one small
+    part cannot overrule it: a single wrong label spoils such a part.
     """
     require_head_choice(choice)
     parts, held_out_logits = parts[:ATTEMPTS], []
+    was_cross_validated, doubted = signal_shown, []
     for attempt, validation in enumerate(parts, 1):
         training = np.setdiff1d(np.arange(len(bags)), validation)
         scorer = fit_linear(bags.subset(training), bags.subset(validation), seed, progress)
@@ -115,6 +117,11 @@ def fit_with_restarts(
             fit = fit_from(scorer, bags, training, validation, seed, choice, progress)
             if fit.learned:
                 return fit
+            doubted.append((roc_auc_score(bags.labels[validation], scorer.validation_logits), fit))
+    if was_cross_validated and ranks_above_chance(
+        bags.labels[np.concatenate(parts)], np.concatenate(held_out_logits)
+    ):
+        return max(doubted, key=lambda each: each[0])[1]
     raise nothing_learned("no attempt beat the base rate on its validation slides")
 
 

@@ -46,7 +46,7 @@ class JobBar(QWidget):
         self._running: list[Job] = []
         self._finish: Callable[[object, Exception | None], None] | None = None
         self._timer = QTimer(self)
-        self._timer.setInterval(50)
+        self._timer.setInterval(20)
         self._timer.timeout.connect(self._poll)
         running = self._running
         self.destroyed.connect(lambda: _cancel_all(running))

@@ -58,7 +58,7 @@ class Gallery(QWidget):
         self.list.setVerticalScrollMode(QListWidget.ScrollMode.ScrollPerPixel)
         self.list.setIconSize(QSize(_SIDE, _SIDE))
         self.list.setGridSize(QSize(_SIDE + 10, _SIDE + 40))
-        self.list.setMinimumHeight(2 * (_SIDE + 40) + 8)
+        self.list.setMinimumHeight(_SIDE + 48)
         self._form = form(self.cohort_box)
         paging = (self._form.native, self.back_button, self.next_button)
         stack(self, paging, self.hint, self.list, self.job)

@@ -91,7 +91,8 @@ class SlideRows(QAbstractTableModel):
             return f"{record.score:.2f}{own}"
         if column == CALL:
             return _call(record)
-        verdict = slide.verdict_text.replace(", ", "\n")
+        first, *others = slide.verdict_text.split(", ")
+        verdict = "\n".join([first, *others[-1:]])  # two lines fit, and a warning beats the grade
         if column == SHARE:
             return _percent(record.share_above_half)
         if column == AREA:

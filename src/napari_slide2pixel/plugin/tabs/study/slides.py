@@ -115,12 +115,18 @@ class StudySlides(QObject):
     def close_slide(self) -> None:
         """Close the slide. One that the user had opened goes back to how it was."""
         self.job.discard()
-        view, outlines = self.view, self._outlines
-        layers = self._canvas.viewer.layers
         self._canvas.autosave.save()
+        if self.view:
+            # Outside a batch, napari collects garbage after each layer: a fifth of a second.
+            with self._canvas.viewer.layers.batched_update():
+                self._take_away(self.view)
+        self.view = self.record = self._saved = self._outlines = self._earlier = None
+
+    def _take_away(self, view: SlideView) -> None:
+        layers, outlines = self._canvas.viewer.layers, self._outlines
         if outlines in layers and not self._canvas.autosave.is_edited(outlines):
             layers.remove(outlines)
-        if view and not view.state.is_closed:
+        if not view.state.is_closed:
             if not self._was_open:
                 view.remove(*view.overlays)
                 layers.remove(view.layer)
@@ -130,7 +136,6 @@ class StudySlides(QObject):
                 and not view.state.is_scoring
             ):
                 view.state.set_result(self._earlier)
-        self.view = self.record = self._saved = self._outlines = self._earlier = None
 
     def _show(self, study: SavedStudy, record: SlideRecord, saved: _Saved, hidden: bool) -> None:
         views, slide = self._canvas.views, saved.slide
