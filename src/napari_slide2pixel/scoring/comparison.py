@@ -17,7 +17,7 @@ from scipy.special import logit
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.files.drafts import atomic
-from napari_slide2pixel.geometry import Mask
+from napari_slide2pixel.geometry import Mask, ceil_div
 from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.models.familiarity import sample_rows
 from napari_slide2pixel.models.windows import BLOCKS, CellGrid, window_of
@@ -130,7 +130,7 @@ class Reference:
     @classmethod
     def of(cls, controls: Mapping[str, Callable[[], SlideSquares]]) -> "Reference":
         """Take a way to read each control. What is odd in one stays out of the reference."""
-        size = -(-_KEPT_SQUARES // len(controls))
+        size = ceil_div(_KEPT_SQUARES, len(controls))
 
         def judged(samples: dict[str, torch.Tensor]) -> tuple["Reference", dict[str, Features]]:
             found = {n: read().distances(_Gaussian(samples, n)) for n, read in controls.items()}

@@ -100,10 +100,14 @@ class SlidePicture(QWidget):
             self.fault = f"This slide cannot be shown. {read}"
         elif read:
             pixels, box = read
-            height, width = pixels.shape[:2]
-            image = QImage(pixels.tobytes(), width, height, 3 * width, QImage.Format.Format_RGB888)
-            self._picture = image.copy(), QRectF(*box)
+            self._picture = image_of(pixels), QRectF(*box)
         self.update()
+
+
+def image_of(pixels: Pixels) -> QImage:
+    """Return RGB pixels as an image that owns its memory."""
+    packed, (height, width) = pixels.tobytes(), pixels.shape[:2]
+    return QImage(packed, width, height, 3 * width, QImage.Format.Format_RGB888).copy()
 
 
 def _answer(

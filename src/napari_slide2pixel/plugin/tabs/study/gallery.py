@@ -5,10 +5,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 
-import numpy as np
 from magicgui.widgets import ComboBox
 from qtpy.QtCore import QSize, Qt, Signal
-from qtpy.QtGui import QIcon, QImage, QPixmap
+from qtpy.QtGui import QPixmap
 from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
@@ -23,6 +22,7 @@ from napari_slide2pixel.plugin.qt.controls import (
     tissue_icon,
 )
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
+from napari_slide2pixel.plugin.qt.slide_picture import image_of
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.runs.fields import Field, typical_fields, worst_fields
@@ -63,7 +63,6 @@ class Gallery(QWidget):
         paging = (self._form.native, self.back_button, self.next_button)
         stack(self, paging, self.hint, self.list, self.job)
         self._study: SavedStudy | None = None
-        self._cohorts: list[Cohort] = []
         self._pictures: list[_Picture | None] = []
         self._page, self._shown = 0, object()
         self.cohort_box.changed.connect(self._start_over, max_args=0)
@@ -128,7 +127,7 @@ class Gallery(QWidget):
             if not picture:
                 item.setFlags(Qt.ItemFlag.NoItemFlags)
             elif picture.pixels is not None:
-                item.setIcon(_icon(picture.pixels))
+                item.setIcon(tissue_icon(QPixmap.fromImage(image_of(picture.pixels))))
         self.back_button.setEnabled(self._page > 0)
         self.next_button.setEnabled(has_more)
         has_foci = any(each and not each.is_typical for each in pictures)
@@ -177,11 +176,3 @@ def _pixels(study: SavedStudy, field: Field) -> Pixels | None:
         slide = study.places.open(field.record, for_preview=True)
         return slide.read_scaled(field.box_of(_MICRONS), 2 * _SIDE, 2 * _SIDE)
     return None
-
-
-def _icon(pixels: Pixels) -> QIcon:
-    height, width, _ = pixels.shape
-    packed = np.ascontiguousarray(pixels).tobytes()
-    return tissue_icon(
-        QPixmap.fromImage(QImage(packed, width, height, 3 * width, QImage.Format.Format_RGB888))
-    )

@@ -107,10 +107,8 @@ class StudyTable(QTableView):
             self.setColumnHidden(column, column not in shown)
 
     def step(self, by: int) -> None:
-        names = [slide.record.name for slide in self.slides.rows]
-        wanted = self._neighbours.get(by) or self._neighbour(by)
-        if wanted in names:
-            self.selectRow(names.index(wanted))
+        if wanted := self._neighbours.get(by) or self._neighbour(by):
+            self.go_to(wanted)
 
     def go_to(self, name: str) -> None:
         """Choose a slide by its name, if the table lists it."""
