@@ -1,5 +1,7 @@
 """Results folders that are written directly, with no network, for tests of what reads them."""
 
+from dataclasses import replace
+
 import numpy as np
 import shapely
 
@@ -10,8 +12,10 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import Lesion, ModelCard, Pooling
 from napari_slide2pixel.results.foci import Foci, Focus
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
+from napari_slide2pixel.results.lesions import colour_at
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.results.scores import Scores
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.tissue.coverage import Coverage
 from tests import making
 from tests.making import TILE
@@ -59,11 +63,14 @@ def write_slide(path, seed=0):
 
 
 def write_results(folder, slides, card=CARD):
-    """Take (a slide's path, its top logit or its scores, its manifest's columns) for each slide."""
+    """Take (a slide's path, its top logit or its scores, its manifest's columns) for each slide.
+
+    With a card of several lesions, each slide has a list of scores.
+    """
     run = Run(
         model=str(folder.parent / "no model"),
         model_sha256=card.head_sha256,
-        lesions=(card.lesion,),
+        lesions=card.lesion_names,
         caption=card.caption(),
         settings={"exact": False},
     )
@@ -71,7 +78,8 @@ def write_results(folder, slides, card=CARD):
         write_record(folder / CARD_COPY_FILE, card)
         for path, given, columns in slides:
             slide, outlines = s2p.open_slide(path), path.with_suffix(".geojson")
-            own = given if isinstance(given, Scores) else scores(given)
+            given = given if isinstance(given, Scores | list) else scores(given)
+            own, *others = given if isinstance(given, list) else [given]
             record = SlideRecord(
                 name=slide.name,
                 path=str(path),
@@ -84,10 +92,11 @@ def write_results(folder, slides, card=CARD):
                 content_hash=slide.content_hash,
                 annotations=str(outlines) if outlines.exists() else None,
                 columns=columns,
+                other_lesions=[each.figures for each in others],
                 **own.figures,
             )
-            results.save(record, own)
-        results.write_ranking()
+            results.save(record, [own, *others])
+        Review(results).write_ranking()
     return folder
 
 
@@ -137,3 +146,14 @@ def write_twelve(folder):
         path = write_slide(folder / "scans" / f"{n:02d}.tif", seed=n)
         slides.append((path, outlined_scores(foci), columns | {"sex": "M", "organ": "liver"}))
     return write_results(folder / "results", slides, CELL_CARD)
+
+
+def write_two_lesions(folder):
+    """Write results of necrosis and steatosis: a has one focus of each, b steatosis, c neither."""
+    second = CELL_CARD.lesions[0].model_copy(update={"name": "steatosis"})
+    card, slides = CELL_CARD.model_copy(update={"lesions": (*CELL_CARD.lesions, second)}), []
+    for n, (dead, fatty) in enumerate([(FOCI[:1], FOCI[1:]), ([], FOCI), ([], [])]):
+        other = replace(outlined_scores(fatty), lesion="steatosis", colour=colour_at(1))
+        path = write_slide(folder / f"{'abc'[n]}.tif", seed=n)
+        slides.append((path, [outlined_scores(dead), other], {"dose": str(2 - n)}))
+    return write_results(folder / "results", slides, card)

@@ -24,8 +24,8 @@ EXAMPLES = {
     for page in (ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md")))
     if (blocks := re.findall(r"```(sh|python)\n(.*?)```", page.read_text(encoding="utf-8"), re.S))
 }
-ONLY_PARSED = {"view", "demo", "tggates", "--scheduler"}
-"""These need a window, an archive or a cluster, and have tests of their own."""
+ONLY_PARSED = {"view", "demo", "tggates", "--scheduler", "--corrections", "UNI", "steatosis"}
+"""These need a window, an archive, a cluster, a reader or other data. Each has its own tests."""
 API = [
     pkgutil.resolve_name(name)
     for name in re.findall(r"^::: (\S+)", (ROOT / "docs" / "api.md").read_text("utf-8"), re.M)
@@ -46,7 +46,7 @@ def desk(tmp_path, monkeypatch, manifest):
         (compare, "compare_study", {}),
         (train_segmenter, "train_segmenter", {"epochs": 1}),
     ):
-        real = functools.partial(getattr(module, name), tile_size=making.TILE)
+        real, quick = getattr(module, name), quick | {"tile_size": making.TILE}
         monkeypatch.setattr(
             module, name, lambda *a, real=real, quick=quick, **k: real(*a, **k | quick)
         )

@@ -17,6 +17,7 @@ from .runs.saved import explain_study as explain_study
 from .runs.score import score_study as score_study
 from .runs.train import train_model as train_model
 from .runs.train_segmenter import train_segmenter as train_segmenter
+from .scoring.score import score_lesions as score_lesions
 from .scoring.score import score_slide as score_slide
 from .segmenting.segmentation import Segmentation as Segmentation
 from .segmenting.unet import load_segmenter as load_segmenter

@@ -9,9 +9,9 @@ Progress = Callable[[str, int, int], None]
 Notify = Callable[[str], None]
 """Is given a sentence that the user should read while the work goes on."""
 
-OUTER_STAGES = "Slides", "Controls", "Folds", "Epochs"
+OUTER_STAGES = "Slides", "First look", "Controls", "Folds", "Epochs"
 """Other stages come and go within these."""
-SLIDES_STAGE, CONTROLS_STAGE, FOLDS_STAGE, EPOCHS_STAGE = OUTER_STAGES
+SLIDES_STAGE, FIRST_LOOK_STAGE, CONTROLS_STAGE, FOLDS_STAGE, EPOCHS_STAGE = OUTER_STAGES
 
 
 def no_notice(message: str) -> None:

@@ -3,7 +3,8 @@ import pytest
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo import study
-from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
+from napari_slide2pixel.manifests.labels import labels_of
+from napari_slide2pixel.manifests.manifest import read_manifest
 from napari_slide2pixel.progress import no_progress
 
 

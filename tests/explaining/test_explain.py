@@ -78,11 +78,11 @@ def test_the_explained_score_is_the_tiles_score(slide, model):
 
 
 def test_a_batch_gives_each_tiles_own_maps(slide, model):
-    attributor = Attributor(model.encoder, model.head)
+    attributor = Attributor(model.encoder)
     tiles = [slide.read(x, TILE, TILE, TILE) for x in (0, 3 * TILE)]
-    _, together = attributor.attribute(tiles)
+    _, together = attributor.attribute(model.head, tiles)
     for tile, maps in zip(tiles, together, strict=True):
-        for own, batched in zip(attributor.attribute([tile])[1][0], maps, strict=True):
+        for own, batched in zip(attributor.attribute(model.head, [tile])[1][0], maps, strict=True):
             assert np.abs(percentile_ranks(own) - percentile_ranks(batched)).max() < 0.02
 
 

@@ -15,7 +15,8 @@ from napari_slide2pixel.annotations.regions import Annotations, Region
 from napari_slide2pixel.annotations.tracing import traced
 from napari_slide2pixel.explaining.explanation import KINDS, Explanation, percentile_ranks
 from napari_slide2pixel.geometry import Box, Tile
-from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
+from napari_slide2pixel.manifests.labels import labels_of
+from napari_slide2pixel.manifests.manifest import read_manifest
 from napari_slide2pixel.reports.explained_slide import explained_slide
 from napari_slide2pixel.review.opinions import Verdict
 from napari_slide2pixel.runs.saved import SavedStudy

@@ -8,7 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.manifests.manifest import labels_of, missing_slides, read_manifest
+from napari_slide2pixel.manifests.labels import labels_of
+from napari_slide2pixel.manifests.manifest import missing_slides, read_manifest
 
 CLEAN = "slide,label,study,mpp,id\nfoie é.svs,1,S1,0.5,00123\nsub/b.svs,0,S1,,7\nc.svs,,S2,,8\n"
 

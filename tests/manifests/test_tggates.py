@@ -1,7 +1,8 @@
 import pandas as pd
 import pytest
 
-from napari_slide2pixel.manifests.manifest import labels_of, read_manifest
+from napari_slide2pixel.manifests.labels import labels_of
+from napari_slide2pixel.manifests.manifest import read_manifest
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.statistics.trend import cohorts_of
 from tests import making
@@ -104,3 +105,11 @@ def test_the_real_table_has_613_animals_with_liver_necrosis(run, tmp_path):
     images = write_images(tmp_path / "images.csv", animals.to_numpy(), "cp932")
     _, printed = run("tggates", images, findings, "--finding", "Necrosis", "-o", tmp_path / "m.csv")
     assert "613 slides with Necrosis" in printed
+
+
+def test_each_of_several_findings_has_its_own_labels(build, tmp_path):
+    assert build("--finding", "necrosis", "--finding", "hypertrophy")[0] == 0
+    entries = read_manifest(tmp_path / "out.csv")
+    assert labels_of(entries, None, "Necrosis") == [1, None, 0, None, 0]
+    assert labels_of(entries, None, "Hypertrophy") == [0, 0, 1, None, 0]
+    assert entries[0].columns["Necrosis grade"] == "severe"

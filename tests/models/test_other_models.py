@@ -121,7 +121,13 @@ def test_a_model_trains_on_another_encoder_with_its_own_scale(manifest, slide, t
 @pytest.mark.parametrize(
     ("config", "layers", "message"),
     [
-        ({"architecture": "vit_tiny_patch16_224"}, [], "vision transformer has none"),
+        ({"architecture": "swin_tiny_patch4_window7_224"}, [], "vision transformer has none"),
+        ({"architecture": "vit_small_patch14_dinov2"}, [], "multiple of its patches of 14 px"),
+        (
+            {"architecture": "vit_tiny_patch16_224", "model_args": {"pretrained": 1}},
+            [],
+            "pretrained",
+        ),
         ({"model_type": "vit"}, [], "not in timm's format"),
         ({"architecture": "hf-hub:a/b"}, [], "no architecture named"),
         ({"architecture": "resnet18"}, ["layer9"], "'layer9' is not a layer"),

@@ -7,7 +7,6 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 import napari_slide2pixel as s2p
-from napari_slide2pixel.encoders import encoder
 from napari_slide2pixel.models.familiarity import SAMPLE_TILES
 from napari_slide2pixel.scoring import screening
 from tests import making
@@ -67,7 +66,6 @@ def test_a_rough_engine_that_is_far_off_is_given_up_after_the_sample():
 def test_int8_keeps_the_promise_and_leaves_no_trace_in_exact_scores(
     tmp_path, model, monkeypatch, calibrated
 ):
-    monkeypatch.setattr(encoder, "has_fast_int8", lambda: True)
     monkeypatch.setattr(screening, "FEWEST_TILES", 1)
     monkeypatch.setattr(screening, "MOST_CONFIRMED", 1)
     assert model.card.calibration

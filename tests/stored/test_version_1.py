@@ -87,17 +87,11 @@ def test_scoring_again_is_accepted_and_keeps_the_readers_work(old):
     assert (figures["lesion"], figures["call"]) == ("necrosis", "suspected")
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"format_version": 3}, "format version 3.*Upgrade"),
-        ({"format_version": 2}, "several lesions.*Upgrade"),
-    ],
-)
-def test_files_of_a_later_release_are_refused_and_left_alone(old, change, message):
+def test_files_of_a_later_release_are_refused_and_left_alone(old):
+    change, message = {"format_version": 3}, "format version 3.*Upgrade"
     model, run = s2p.load_model(old / "linear"), old / "results" / "run.json"
-    edit(run, lambda _: change | {"lesions": ["a", "b"]})
-    edit(old / "mlp" / "model.json", lambda _: change | {"lesions": [{"name": "a"}, {"name": "b"}]})
+    edit(run, lambda _: change)
+    edit(old / "mlp" / "model.json", lambda _: change)
     before = run.read_bytes()
     for attempt in (
         lambda: s2p.load_model(old / "mlp"),

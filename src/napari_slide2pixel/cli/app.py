@@ -8,6 +8,7 @@ import warnings
 import typer
 
 from napari_slide2pixel.cli import (
+    cache,
     compare,
     demo,
     evaluate,
@@ -46,6 +47,7 @@ for command in (
     segment.segment,
     export.export,
     tggates.tggates,
+    cache.cache,
 ):
     app.command()(command)
 

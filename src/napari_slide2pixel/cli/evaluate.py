@@ -1,3 +1,4 @@
+from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
@@ -11,8 +12,11 @@ from napari_slide2pixel.cli.options import (
     Overwrite,
     Scheduler,
     Seed,
+    require_model,
+    require_present,
 )
 from napari_slide2pixel.cli.terminal import end_with_faults, print_table, progress_bars, say
+from napari_slide2pixel.errors import Slide2PixelError
 
 
 def evaluate(
@@ -41,12 +45,19 @@ def evaluate(
     overwrite: Overwrite = False,
 ) -> None:
     """Measure how accurate the outlines are, and how stable and faithful the maps."""
+    require_model(model)
+    require_present(manifest, truth)
     from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.reports.evaluation import headlines, report_evaluation
     from napari_slide2pixel.reports.evaluation_words import mean_text, whole_slide_words
     from napari_slide2pixel.runs.evaluate import evaluate
 
     loaded = load_model(model, class_name=model_class)
+    if loaded.others:
+        if lesion_class and not model_class:
+            with suppress(Slide2PixelError):  # the class may have another name than its lesion
+                loaded = loaded.for_lesion(lesion_class)
+        say(f"This measures {loaded.card.lesion}. --lesion chooses {' or '.join(loaded.others)}.")
     with progress_bars() as progress:
         summary = evaluate(
             manifest,

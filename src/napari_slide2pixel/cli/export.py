@@ -19,7 +19,10 @@ def export(
         typer.Option(help="Whether QuPath crops slides with no setting of their own."),
     ] = True,
     class_name: Annotated[
-        str | None, typer.Option("--class", help="Which of a WSInfer model's classes.")
+        str | None,
+        typer.Option(
+            "--class", "--lesion", help="Only this one of a model's lesions or WSInfer classes."
+        ),
     ] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -35,6 +38,7 @@ def export(
         written = export_results(
             source,
             out,
+            lesion=class_name,
             kind=kind,
             threshold=threshold,
             cropped=cropped,
@@ -47,7 +51,7 @@ def export(
 
 
 def _export_model(source: Path, class_name: str | None, out: Path, overwrite: bool) -> None:
-    from napari_slide2pixel.exports.models import export_wsinfer, pack_model
+    from napari_slide2pixel.exports.models import export_wsinfer, licence_note, pack_model
     from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.models.sources import PACK_SUFFIX
 
@@ -57,4 +61,5 @@ def _export_model(source: Path, class_name: str | None, out: Path, overwrite: bo
         say(f"{out} holds the model and its encoder, and needs no network.")
     else:
         export_wsinfer(model, out, overwrite=overwrite)
-        say(f"{out} holds the model in WSInfer's format.")
+        say(f"{out} holds the model for {model.card.lesion} in WSInfer's format.")
+    say(licence_note(model.card))

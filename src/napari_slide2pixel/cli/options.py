@@ -1,9 +1,13 @@
 """Options that several commands take."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from napari_slide2pixel.encoders.hub_names import is_hub_name
+from napari_slide2pixel.errors import Slide2PixelError
 
 
 def _move_cache(context: typer.Context, folder: Path | None) -> None:
@@ -11,6 +15,21 @@ def _move_cache(context: typer.Context, folder: Path | None) -> None:
         from napari_slide2pixel.files.storage import cache_at
 
         context.with_resource(cache_at(folder))
+
+
+def require_present(*paths: Path | None) -> None:
+    """Report a missing file at once. Importing the library first would take seconds."""
+    if missing := [path for path in paths if path and not os.path.exists(path)]:  # noqa: PTH110
+        raise Slide2PixelError(f"{missing[0]} does not exist. Check the name and the folder.")
+
+
+def require_model(source: Path) -> None:
+    """Report a missing model at once, unless it may be on the Hugging Face hub."""
+    if not (is_hub_name(source) or source.exists()):
+        raise Slide2PixelError(
+            f"{source.absolute()} is not a model: it does not exist. Choose a trained model's "
+            "folder, a packed model, or a WSInfer model."
+        )
 
 
 Mpp = Annotated[
@@ -37,11 +56,29 @@ ModelSource = Annotated[
     Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
 ]
 Encoder = Annotated[
-    str, typer.Option(help="A timm CNN's hub name or folder, or a file of ResNet50 weights.")
+    str | None,
+    typer.Option(
+        help="A timm CNN or vision transformer, by its hub name or folder, or by a short name such "
+        "as UNI. By default ResNet50."
+    ),
+]
+TileSize = Annotated[
+    int | None,
+    typer.Option(min=32, max=4096, help="In pixels. By default 512, or a transformer's own."),
 ]
 Results = Annotated[Path, typer.Option("--out", "-o", help="The folder for the results.")]
 Leading = Annotated[int, typer.Option(min=0, help="How many slides the report pictures.")]
-ModelClass = Annotated[str | None, typer.Option(help="The class to look for, of a WSInfer model.")]
+ModelClass = Annotated[
+    str | None,
+    typer.Option(
+        "--model-class",
+        "--lesion",
+        help="Which of a model's lesions, or a WSInfer model's classes.",
+    ),
+]
+OneLesion = Annotated[
+    str | None, typer.Option("--lesion", help="Only this one of the model's lesions.")
+]
 
 REMEDIES = {
     "cache": "--cache FOLDER moves the cache.",
@@ -53,6 +90,7 @@ REMEDIES = {
     "mpp": "--mpp gives the pixel size of all slides that the manifest has none for.",
     "overwrite": "--overwrite replaces what is there.",
     "positive": "The option for that is --positive LABEL.",
+    "tile_size": "The option for that is --tile-size.",
     "slides": "If the slides have moved, say where they are now with --slides FOLDER.",
 }
 """How each setting that an error can name is given on the command line."""

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,8 @@ from napari_slide2pixel.cli.options import (
     Mpp,
     Results,
     Scheduler,
+    require_model,
+    require_present,
 )
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
@@ -42,6 +45,11 @@ def score(
     cache: Cache = None,
 ) -> None:
     """Score slides, outline their foci and rank them. After a stop, the same command resumes."""
+    require_model(model)
+    require_present(region)
+    # Slides that are offline keep their scores in an earlier run's folder.
+    if not (any(map(os.path.exists, slides)) or (out / "run.json").exists()):
+        require_present(*slides)
     from napari_slide2pixel.models.model import load_model
     from napari_slide2pixel.runs.score import score_study
 
@@ -72,10 +80,13 @@ def finish(out: Path, ranking: "pd.DataFrame", leading: int) -> None:
     study = SavedStudy(out)
     with progress_bars() as progress:
         report = report_study(study, leading=leading, progress=progress)
-    print_ranking(ranking)
-    records = [slide.record for slide in study.review.slides()]
-    for warning in control_warnings(records):
-        warn(warning)
+    for own in study.by_lesion():
+        if study.results.run.lesions[1:]:
+            say(f"\n== {own.results.lesion} ==")
+        print_ranking(ranking[ranking["lesion"] == own.results.lesion])
+        records = [slide.record for slide in own.review.slides()]
+        for warning in control_warnings(records):
+            warn(warning)
     say(f"\n{study.results.run.caption}\nThe ranking is in {out / RANKING_FILE} and {report}")
     if failed := [record for record in records if record.has_failed]:
         for setting in REMEDIES.keys() & {record.setting for record in failed}:

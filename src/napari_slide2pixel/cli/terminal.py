@@ -9,7 +9,12 @@ from rich.console import Console
 from rich.table import Table
 
 from napari_slide2pixel.progress import OUTER_STAGES, Progress
-from napari_slide2pixel.results.amounts import area_text, examined_text, share_text
+from napari_slide2pixel.results.amounts import (
+    APPROXIMATE_NOTE,
+    area_text,
+    examined_text,
+    share_text,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -60,7 +65,7 @@ def _ranking_row(row: "pd.Series") -> dict[str, object]:
 
     cells = {name: row[name] for name in ("rank", "slide")}
     cells["call"] = call_label(row["lesion"], row["call"])
-    cells["score"] = f"{row['score']:.3f}"
+    cells["score"] = f"{'≈' if row['approximate'] else ''}{row['score']:.3f}"
     if row.notna()["foci"]:
         cells["mm²"], cells["share"] = area_text(row["lesion_mm2"]), share_text(row["lesion_share"])
         cells["foci"] = row["foci"]
@@ -78,6 +83,8 @@ def print_ranking(ranking: "pd.DataFrame", most_rows: int = 20) -> None:
         print_table(list(listed[0]), [list(row.values()) for row in listed])
     if len(scored) > most_rows:
         say(f"and {len(scored) - most_rows} more")
+    if scored.head(most_rows)["approximate"].any():
+        say(APPROXIMATE_NOTE)
     if unfamiliar := scored.loc[scored["unfamiliar"].eq(True), "slide"].tolist():
         names = ", ".join(unfamiliar[:most_rows]) + ", ..." * (len(unfamiliar) > most_rows)
         warn(f"UNLIKE THE TRAINING SLIDES, so that the score may mean nothing: {names}")

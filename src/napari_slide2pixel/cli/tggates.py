@@ -12,7 +12,9 @@ def tggates(
     images: Annotated[Path, typer.Argument(help="open_tggates_pathological_image.csv")],
     findings: Annotated[Path, typer.Argument(help="open_tggates_pathology.csv")],
     out: Annotated[Path, typer.Option("--out", "-o", help="The manifest to write, a CSV file.")],
-    finding: Annotated[str, typer.Option(help="The finding's whole name, such as Necrosis.")],
+    finding: Annotated[
+        list[str], typer.Option(help="A finding's whole name, such as Necrosis. Repeat for more.")
+    ],
     organ: Annotated[str, typer.Option(help="Liver or Kidney.")] = "Liver",
     slides: Annotated[
         Path | None, typer.Option(help="The folder of slides; by default beside the manifest.")
@@ -32,8 +34,10 @@ def tggates(
         images, findings, organ, finding, beside=out.parent, slides=slides, related=related or ()
     )
     write_table(out, built.table)
-    lesion, healthy, unlabelled = ((built.table["label"] == text).sum() for text in ("1", "0", ""))
-    say(f"{out} lists {lesion} slides with {finding}, {healthy} without, {unlabelled} unlabelled.")
+    for column in built.label_columns:
+        ill, healthy, unknown = ((built.table[column] == text).sum() for text in ("1", "0", ""))
+        name = finding[0] if column == "label" else column
+        say(f"{out} lists {ill} slides with {name}, {healthy} without, {unknown} unlabelled.")
     say(f"Unlabelled: {'; '.join([*built.related, 'animals that died or have an empty finding'])}.")
     if count := built.without_findings:
         say(f"{count} experiments have no {organ} finding at all. Check that {findings} is whole.")

@@ -3,7 +3,17 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
-from napari_slide2pixel.cli.options import Cache, Encoder, HoldOut, Mpp, Overwrite, Scheduler, Seed
+from napari_slide2pixel.cli.options import (
+    Cache,
+    Encoder,
+    HoldOut,
+    Mpp,
+    Overwrite,
+    Scheduler,
+    Seed,
+    TileSize,
+    require_present,
+)
 from napari_slide2pixel.cli.terminal import (
     SOME_SLIDES_FAILED,
     print_table,
@@ -20,25 +30,51 @@ _MOST_WRONG_CALLS = 10
 
 
 def train(
-    manifest: Annotated[Path, typer.Argument(help="A table with columns slide, label and study.")],
-    out: Annotated[Path, typer.Option("--out", "-o", help="The folder for the model.")],
-    lesion: Annotated[str, typer.Option(help="What the labels mark, e.g. necrosis.")] = "lesion",
+    manifest: Annotated[
+        Path | None, typer.Argument(help="A table with columns slide, label and study.")
+    ] = None,
+    out: Annotated[
+        Path | None, typer.Option("--out", "-o", help="The folder for the model.")
+    ] = None,
+    lesion: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="What the labels mark, e.g. necrosis. Repeat for several, each named like its "
+            "column."
+        ),
+    ] = None,
+    corrections: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="RESULTS",
+            help="Learn from a reader's verdicts, dismissals and outlines too. What is not given "
+            "is then as for the old model, and the new one goes beside it.",
+        ),
+    ] = None,
     hold_out: HoldOut = None,
     positive: Annotated[
         str | None, typer.Option(help="The label that means the lesion, if not 1, yes or true.")
     ] = None,
     head: Annotated[
-        Literal["cells", "mlp", "linear", "auto"],
+        Literal["cells", "mlp", "linear", "auto"] | None,
         typer.Option(
-            help="cells outlines the lesion. The others score whole tiles: mlp is the paper's "
-            "model, and auto is that unless validation clearly prefers linear."
+            help="cells, the default, outlines the lesion. The others score whole tiles: mlp is "
+            "the paper's model, and auto is that unless validation clearly prefers linear."
         ),
-    ] = "cells",
+    ] = None,
     sensitivity: Annotated[
-        float, typer.Option(help="The least share of lesion slides that should reach 0.5.")
-    ] = 0.9,
+        float | None,
+        typer.Option(
+            help="The least share of lesion slides that should reach 0.5. By default 0.9."
+        ),
+    ] = None,
     seed: Seed = 0,
-    encoder: Encoder = "timm/resnet50.tv_in1k",
+    encoder: Encoder = None,
+    tile_size: TileSize = None,
+    train_mpp: Annotated[
+        float | None,
+        typer.Option(help="Microns per pixel to train at. By default the slides' usual size."),
+    ] = None,
     layer: Annotated[
         list[str] | None, typer.Option(help="A layer to explain; by default about ten, evenly.")
     ] = None,
@@ -48,15 +84,23 @@ def train(
     cache: Cache = None,
 ) -> None:
     """Train a model from slide labels, and measure it by cross-validation."""
+    if not (corrections or (manifest and out)):
+        raise typer.BadParameter("Give a manifest, and with --out a folder for the model.")
+    require_present(manifest, corrections)
     from napari_slide2pixel.files.storage import REPORT_FILE
     from napari_slide2pixel.reports.training import report_training
+    from napari_slide2pixel.runs.improving import Forerunner
     from napari_slide2pixel.runs.train import train_model
 
+    out = out or Forerunner(corrections or "").place_for_new()
     with progress_bars() as progress:
         metrics = train_model(
             manifest,
             out,
-            lesion=lesion,
+            lesion=lesion or (),
+            corrections=corrections,
+            tile_size=tile_size,
+            train_mpp=train_mpp,
             hold_out=hold_out or (),
             positive=positive,
             head=head,
@@ -71,11 +115,16 @@ def train(
             notify=tell,
             add_files=lambda folder: report_training(folder, out.absolute().name),
         )
-    _print_metrics(metrics, out)
+    for own in metrics.by_lesion():
+        if metrics.other_lesions or metrics.not_learned:
+            say(f"\n== {own.lesion} ==")
+        _print_metrics(own, out)
     say(f"The model ({metrics.final.head} head) is in {out}. See {out / REPORT_FILE}")
     for message in metrics.left_out:
         warn(f"LEFT OUT: {message}")
-    if metrics.left_out:
+    for name, reason in metrics.not_learned.items():
+        warn(f"NOT IN THE MODEL: {name}: {reason}")
+    if metrics.left_out or metrics.not_learned:
         raise typer.Exit(SOME_SLIDES_FAILED)
 
 
@@ -84,8 +133,7 @@ def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
     from napari_slide2pixel.reports.page import figure_text
     from napari_slide2pixel.reports.training import (
         WRONG_CALL_HEADINGS,
-        choice_summary,
-        training_summary,
+        lesion_summary,
         wrong_calls,
     )
 
@@ -105,9 +153,8 @@ def _print_metrics(metrics: "TrainingMetrics", model: Path) -> None:
             for number, fold in enumerate(metrics.folds, 1)
         ],
     )
-    chosen = choice_summary(metrics, read_card(model))
-    say("\n".join(["", *training_summary(metrics), *chosen, ""]))
-    if wrong := wrong_calls(model):
+    say("\n".join(["", *lesion_summary(metrics, read_card(model)), ""]))
+    if wrong := wrong_calls(model, metrics.lesion):
         print_table(WRONG_CALL_HEADINGS, wrong[:_MOST_WRONG_CALLS])
         say(f"The report lists all {len(wrong)}.\n" if len(wrong) > _MOST_WRONG_CALLS else "")
     pooled = metrics.pooled

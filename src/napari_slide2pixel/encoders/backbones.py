@@ -4,6 +4,7 @@ import ctypes
 import sys
 from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -12,10 +13,11 @@ from torch import nn
 
 from napari_slide2pixel.encoders.card import IMAGENET_DEVIATION, IMAGENET_MEAN, Channels
 from napari_slide2pixel.encoders.runtimes.device import memory_format
+from napari_slide2pixel.encoders.weights import PICKLED_SUFFIX
 from napari_slide2pixel.errors import Slide2PixelError
 
 
-def empty_network(architecture: str, classes: int = 0) -> nn.Module:
+def empty_network(architecture: str, classes: int = 0, **arguments: Any) -> nn.Module:
     """Build an architecture with untrained weights. With no classes it outputs pooled features."""
     keep_triton_out()
     network: nn.Module
@@ -30,17 +32,19 @@ def empty_network(architecture: str, classes: int = 0) -> nn.Module:
     # timm would take a name with a colon as something to fetch.
     if ":" in architecture or not timm.is_model(architecture):
         raise Slide2PixelError(f"timm has no architecture named {architecture!r}.")
-    network = timm.create_model(architecture.partition(".")[0], num_classes=classes)
+    network = timm.create_model(architecture.partition(".")[0], num_classes=classes, **arguments)
     return network
 
 
 def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
     """Build a frozen network from a weights file, which must hold every one of its weights."""
-    network = empty_network(architecture, classes)
+    return with_weights(empty_network(architecture, classes), architecture, path, classes)
+
+
+def with_weights(network: nn.Module, architecture: str, path: Path, classes: int = 0) -> nn.Module:
+    """Return a network, frozen, with a file's weights in the place of all of its own."""
     try:
-        missing, unused = network.load_state_dict(load_file(path), strict=False)
-    except SafetensorError as error:
-        raise Slide2PixelError(f"{path} is damaged, or is not in safetensors format.") from error
+        missing, unused = network.load_state_dict(_read_weights(path), strict=False, assign=True)
     except RuntimeError as error:
         raise Slide2PixelError(f"{path} does not hold a {architecture}: sizes differ.") from error
     # Without classes the classifier has been taken off, and its weights are left over.
@@ -49,7 +53,22 @@ def load_network(architecture: str, path: Path, classes: int = 0) -> nn.Module:
         raise Slide2PixelError(
             f"{path} does not hold a {architecture} as timm has it: see {wrong[0]}."
         )
-    return network.eval().requires_grad_(False)
+    return network.float().eval().requires_grad_(False)
+
+
+def _read_weights(path: Path) -> dict[str, torch.Tensor]:
+    if path.suffix.lower() != PICKLED_SUFFIX:
+        try:
+            return load_file(path)
+        except SafetensorError as error:
+            fault = f"{path} is damaged, or is not in safetensors format."
+            raise Slide2PixelError(fault) from error
+    try:
+        return dict(torch.load(path, "cpu", weights_only=True))
+    except Exception as error:  # unpickling has no one base class for its failures
+        raise Slide2PixelError(
+            f"{path} is damaged, or holds more than weights. Nothing in it was run."
+        ) from error
 
 
 def normalised(

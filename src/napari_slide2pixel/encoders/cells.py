@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import nn
 
+from napari_slide2pixel.encoders.card import CELL_PIXELS
 from napari_slide2pixel.encoders.layers import probe_batch
 from napari_slide2pixel.errors import Slide2PixelError
 
-CELL_PIXELS = 16
 KEPT_PART = "kept"
 """The name under which a `CellNetwork` holds the network's layers."""
 
@@ -46,12 +46,12 @@ class CellNetwork(nn.Module):
         return cells.flatten(1)
 
 
-def find_cells(network: nn.Module, side: int) -> tuple[str, int, set[str]]:
+def find_cells(network: nn.Module, side: int, cell: int = CELL_PIXELS) -> tuple[str, int, set[str]]:
     """Return the layer that halves the cells' map, its input's channels, and the layers before.
 
     In a ResNet that layer is the fourth stage, so the cells are the output of the third.
     """
-    count, called, halving = side // CELL_PIXELS, list[str](), set[str]()
+    count, called, halving = side // cell, list[str](), set[str]()
     inputs: dict[str, tuple[int, ...]] = {}
 
     def before(name: str, layer: nn.Module, given: tuple[object, ...]) -> None:

@@ -16,14 +16,20 @@ from napari_slide2pixel.encoders.card import Calibration, EncoderCard
 from napari_slide2pixel.encoders.cells import KEPT_PART, CellNetwork
 from napari_slide2pixel.encoders.layers import Anatomy, anatomy_of
 from napari_slide2pixel.encoders.runtimes import int8
-from napari_slide2pixel.encoders.runtimes.device import best_device
+from napari_slide2pixel.encoders.runtimes.device import best_device, using
 from napari_slide2pixel.encoders.runtimes.engine import Engine, give_memory_back
 from napari_slide2pixel.encoders.runtimes.fusing import fused_copy
-from napari_slide2pixel.encoders.runtimes.onnx_engine import OnnxEngine, cached_graph, has_fast_int8
+from napari_slide2pixel.encoders.runtimes.onnx_engine import (
+    OnnxEngine,
+    cached_graph,
+    sums_in_32_bits,
+)
 from napari_slide2pixel.encoders.runtimes.onnx_export import exported
 from napari_slide2pixel.encoders.runtimes.torch_engine import TorchEngine
+from napari_slide2pixel.encoders.transformers import load_transformer, transformer_anatomy
 from napari_slide2pixel.encoders.weights import Weights
 from napari_slide2pixel.errors import CancelledError, Slide2PixelError
+from napari_slide2pixel.files.cache import note_use
 from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.slides.slide import Slide
 
@@ -34,7 +40,7 @@ Made = TypeVar("Made")
 
 
 class Encoder:
-    """The frozen, pretrained CNN that turns a tile, or each of its cells, into features.
+    """The frozen, pretrained network that turns a tile, or each of its cells, into features.
 
     It reads tiles at the network's size, knows which layers to explain, and makes the engines that
     run it. The network is loaded on first use, so scoring from cached features needs none.
@@ -59,6 +65,8 @@ class Encoder:
         self.device = device or best_device()
         self._build = build
         self._screen: tuple[Calibration, Engine] | None = None
+        self._file: Path | None = None
+        self._is_exported = False
 
     @cached_property
     def network(self) -> nn.Module:
@@ -66,6 +74,8 @@ class Encoder:
 
     @cached_property
     def anatomy(self) -> Anatomy:
+        if self.card.transformer:
+            return transformer_anatomy(self.network, self.card, self.side)
         named = self.card.layers
         if named and self.card.cut_before:
             named = tuple(f"{KEPT_PART}.{name}" for name in named)
@@ -74,6 +84,11 @@ class Encoder:
     @property
     def features(self) -> int:
         return self.card.features or self.anatomy.outputs
+
+    @property
+    def cells(self) -> int | None:
+        """The cells along a tile's side. None if the features are pooled over the tile."""
+        return self.side // self.card.cell_pixels if self.card.cut_before else None
 
     def read(self, slide: Slide, tile: Tile, margin: int = 0) -> Pixels:
         """Return a tile as the network sees it, widened by `margin` of its pixels on each side."""
@@ -88,21 +103,32 @@ class Encoder:
         return normalised(tiles, self.card.mean, self.card.deviation)
 
     def fused(self) -> nn.Module:
-        return fused_copy(self.network, self.side, self.device)
+        """Return a copy of the network on the device, which no other caller has."""
+        if not self.card.transformer:
+            return fused_copy(self.network, self.side, self.device)
+        with using(self.device):  # it has nothing to fuse, and may be too large to keep twice
+            return self._build().to(self.device)
 
     @cached_property
     def exact(self) -> Engine:
         """The full-precision engine: ONNX Runtime on the CPU where possible, else torch."""
-        if self._graph:
-            return OnnxEngine(self._graph)
+        if graph := self._graph:
+            return OnnxEngine(graph)
         return TorchEngine(self.fused(), self.normalise, self.device)
 
     @property
     def can_screen(self) -> bool:
         """Whether this machine has a low-precision engine much faster than the exact one."""
         if self.device.type == "cpu":
-            return has_fast_int8() and self._graph is not None
+            return int8.is_allowed() and self._graph is not None
         return self.device.type == "cuda"
+
+    def fastest(self, calibration: Calibration | None) -> tuple[str, Engine]:
+        """Return the int8 engine where that can be had, or else the exact one, with its name."""
+        is_possible = self.device.type == "cpu" and self.can_screen
+        if calibration and is_possible and (engine := self.quantised(calibration, keep=True)):
+            return "int8", engine
+        return "float32", self.exact
 
     @cached_property
     def half(self) -> Engine:
@@ -118,7 +144,7 @@ class Encoder:
 
     def calibrate(self, tiles: Iterable[Pixels]) -> Calibration | None:
         """Return the activations' ranges on some tiles, or None where int8 is not used."""
-        return int8.calibrate(self._graph, tiles) if self._graph else None
+        return int8.calibrate(graph, tiles) if (graph := self._graph) else None
 
     def quantised(self, calibration: Calibration, *, keep: bool) -> Engine | None:
         """Return the int8 engine, or None if the calibration does not fit the network.
@@ -133,14 +159,22 @@ class Encoder:
         def build() -> bytes:
             return int8.quantised(graph, calibration)
 
-        key = (_GRAPH_RECIPE, graph.stem, calibration)
+        key = (_GRAPH_RECIPE, graph.stem, calibration, sums_in_32_bits())
         engine = _or_none(lambda: OnnxEngine(cached_graph(key, build) if keep else build()))
         self._screen = (calibration, engine) if engine else None
         return engine
 
-    @cached_property
+    @property
     def _graph(self) -> Path | None:
-        if self.device.type != "cpu":
+        if not self._is_exported or (self._file and not self._file.exists()):  # it was evicted
+            self._file, self._is_exported = self._export(), True
+        if self._file:
+            note_use(self._file.parent)
+        return self._file
+
+    def _export(self) -> Path | None:
+        # A transformer is no faster in ONNX Runtime, and a large one is past a graph's 2 GB.
+        if self.device.type != "cpu" or self.card.transformer:
             return None
         key = (_GRAPH_RECIPE, self.card.key, self.side)
         return _or_none(
@@ -153,11 +187,13 @@ def encoder_for(card: EncoderCard, weights: Weights, side: int) -> Encoder:
     return _shared_encoder(card, weights, side, best_device())
 
 
-@lru_cache(maxsize=2)
+@lru_cache(maxsize=3)
 def _shared_encoder(
     card: EncoderCard, weights: Weights, side: int, device: torch.device
 ) -> Encoder:
     def build() -> nn.Module:
+        if card.transformer:
+            return load_transformer(card, weights.path, side)
         network = load_network(card.architecture, weights.path)
         return CellNetwork(network, card.cut_before).eval() if card.cut_before else network
 

@@ -22,6 +22,21 @@ class Anatomy:
     last_stage: str
     """The last layer whose output is still a map of the tile."""
     outputs: int
+    patches: int = 0
+    """In a transformer, the patches along a tile's side."""
+
+    def as_map(self, output: torch.Tensor) -> torch.Tensor:
+        """Return a layer's output as (tiles, channels, rows, columns): of tokens, the patches'."""
+        if not self.patches:
+            return output
+        tokens = output[:, -(self.patches**2) :].transpose(1, 2)
+        return torch.unflatten(tokens, 2, (self.patches, -1))
+
+
+def evenly(layers: Sequence[str]) -> list[str]:
+    """Return about ten of the layers, evenly spread."""
+    step = max(1, round(len(layers) / EXPLAINED_LAYERS))
+    return list(layers[step - 1 :: step])
 
 
 def probe_batch(side: int) -> torch.Tensor:
@@ -33,8 +48,9 @@ def require_convolutional(network: nn.Module, name: str) -> None:
     attends = any(hasattr(layer, "num_heads") for layer in layers)
     if attends or sum(isinstance(layer, nn.Conv2d) for layer in layers) < 2:
         raise Slide2PixelError(
-            f"{name} is not a convolutional network. The method adds up maps from convolutions at "
-            "all depths, and a vision transformer has none in its deep layers. Choose a CNN."
+            f"{name} is not a convolutional network. The maps come from convolutions at all "
+            "depths, and a vision transformer has none in its deep layers. Choose a CNN, or train "
+            "a model on one of timm's plain vision transformers."
         )
 
 
@@ -62,11 +78,10 @@ def anatomy_of(network: nn.Module, side: int, named: Sequence[str] | None = None
     ]
     if not (convolutions and isinstance(outputs, torch.Tensor) and outputs.ndim <= 2):
         raise Slide2PixelError("The network must turn a tile's maps into one row of numbers.")
-    step = max(1, round(len(convolutions) / EXPLAINED_LAYERS))
-    evenly = convolutions[step - 1 :: step]
+    usual = evenly(convolutions)
     if unknown := [name for name in named or () if uses[name] != 1]:
         raise Slide2PixelError(
             f"{unknown[0]!r} is not a layer that gives one map of the tile. Such layers are "
-            f"{', '.join(evenly)} and others like them."
+            f"{', '.join(usual)} and others like them."
         )
-    return Anatomy(list(dict.fromkeys(named or evenly)), maps[-1], outputs.numel())
+    return Anatomy(list(dict.fromkeys(named or usual)), maps[-1], outputs.numel())

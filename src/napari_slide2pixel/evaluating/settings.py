@@ -14,11 +14,13 @@ _VERSION_1_FIELDS = [
     *("tile_size", "mpp", "patch_size", "tissue_rule", "seed", "performance", "studies", "slides"),
     *("calibration", "familiar_sha256"),
 ]
+_LATER_ENCODER_FIELDS = {"cut_before", "transformer", "cell_pixels", "licence"}
 
 
 def settings_digests(card: ModelCard, options: Sequence[object]) -> tuple[str, str]:
     """Return the digest of a model with its options, and the one that format version 1 gave it."""
-    return digest(card.model_dump(mode="json"), *options), digest(_in_version_1(card), *options)
+    own = digest(card.model_dump(mode="json"), card.lesion, *options)
+    return own, digest(_in_version_1(card), *options)
 
 
 def require_own(out: Path, digests: Collection[str], overwrite: bool) -> None:
@@ -41,7 +43,7 @@ def withdraw_summary(out: Path, settings: str) -> None:
 
 def _in_version_1(card: ModelCard) -> dict[str, object]:
     added = {"performance": {"healthy_slides", "healthy_slides_cleared"}}
-    fields = card.model_dump(mode="json", exclude={"encoder": {"cut_before"}})
+    fields = card.model_dump(mode="json", exclude={"encoder": _LATER_ENCODER_FIELDS})
     fields |= card.lesions[0].model_dump(mode="json", exclude=added)
     fields |= {"format_version": 1, "lesion": card.lesion}
     fields["tissue_rule"]["mask"] = "stain-region-1"  # a zoo model's card names today's rule

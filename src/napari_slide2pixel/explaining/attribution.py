@@ -1,14 +1,16 @@
-"""Activation times gradient, at about ten convolutions and at the last stage."""
+"""Activation times gradient, at about ten convolutions or blocks, and at the last stage."""
 
 import copy
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import nn
 
+from napari_slide2pixel.encoders.backbones import normalised
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.device import memory_format, using
 from napari_slide2pixel.encoders.runtimes.fusing import SHIFT
@@ -21,16 +23,16 @@ from napari_slide2pixel.models.head import lesion_logit
 class Attributor:
     """Computes tiles' attribution maps from a network's activations and gradients.
 
-    It works on its own copy of the networks, so that its hooks never see a tile being scored. No
+    It works on its own copy of the network, so that its hooks never see a tile being scored. No
     weight has a gradient, and the backward pass ends at the first chosen layer.
     """
 
-    def __init__(self, encoder: Encoder, head: nn.Module) -> None:
+    def __init__(self, encoder: Encoder) -> None:
         self._device, self._lock = encoder.device, threading.Lock()
         self.batch_size = 1 if self._device.type == "cpu" else 8
-        self._normalise, self._network = encoder.normalise, encoder.fused()
-        with using(self._device):
-            self._head = copy.deepcopy(head).to(self._device)
+        self._network, card = encoder.fused(), encoder.card
+        self._normalise = partial(normalised, mean=card.mean, deviation=card.deviation)
+        self._as_map = encoder.anatomy.as_map
         self._contextual: dict[torch.Size, torch.Tensor] = {}
         self._evidence = torch.empty(0)
         self._last_stage = self._channel_weights = torch.empty(0)
@@ -41,6 +43,7 @@ class Attributor:
 
     def attribute(
         self,
+        head: nn.Module,
         tiles: Sequence[Pixels],
         surroundings: Sequence[Pixels] = (),
         cell_weights: Sequence[NDArray[np.float32]] = (),
@@ -53,13 +56,15 @@ class Attributor:
         """
         with self._lock, torch.inference_mode(False), torch.enable_grad(), using(self._device):
             self._contextual.clear()
+            if self._device.type != "cpu":
+                head = copy.deepcopy(head).to(self._device)
             batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
             features = self._network(batch).reshape(len(tiles), -1)
-            if isinstance(self._head, CellHead):
+            if isinstance(head, CellHead):
                 weights = torch.from_numpy(np.stack(cell_weights)).to(self._device)
-                logits = (self._head.cells(features)[:, 0] * weights).sum((1, 2))
+                logits = (head.cells(features)[:, 0] * weights).sum((1, 2))
             else:
-                logits = lesion_logit(self._head(features))
+                logits = lesion_logit(head(features))
             logits.sum().backward()
             *contextual, evidence = (
                 nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")
@@ -84,7 +89,7 @@ class Attributor:
             )
             try:
                 self._network(turned)
-            except RuntimeError as error:
+            except (RuntimeError, AssertionError) as error:
                 raise Slide2PixelError(
                     "The steady map needs a network that takes any size."
                 ) from error
@@ -99,10 +104,10 @@ class Attributor:
         if not torch.is_grad_enabled():
             return output
         # Fusing added batch norm's shift. Its scale cancels between activation and gradient.
-        activation = output.detach() - getattr(layer, SHIFT, 0)
+        activation = self._as_map(output.detach()) - getattr(layer, SHIFT, 0)
 
         def reduce(gradient: torch.Tensor) -> None:
-            product = activation.mul_(gradient)
+            product = activation.mul_(self._as_map(gradient))
             mean = product.mean(1)
             absolute = product.abs_().mean(1)
             variance = product.square_().mean(1) - mean**2
@@ -116,10 +121,11 @@ class Attributor:
         return output
 
     def _watch_last_stage(self, layer: nn.Module, _: object, output: torch.Tensor) -> None:
-        self._last_stage = activation = output.detach().clone()
+        self._last_stage = activation = self._as_map(output.detach()).clone()
 
         def reduce(gradient: torch.Tensor) -> None:
             if activation is self._last_stage:  # the layer may have served earlier too
+                gradient = self._as_map(gradient)
                 self._evidence = (activation * gradient).sum(1, keepdim=True)
                 self._channel_weights = gradient.mean((2, 3), keepdim=True)
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy.special import expit
 
+from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.explaining.attribution import Attributor
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY, Explanation, percentile_ranks
@@ -21,7 +22,7 @@ from napari_slide2pixel.tissue.cache import cached_tissue
 from napari_slide2pixel.tissue.mask import TissueMask
 from napari_slide2pixel.tissue.plan import SlidePlan
 
-_attributors: WeakKeyDictionary[Model, Attributor] = WeakKeyDictionary()
+_attributors: WeakKeyDictionary[Encoder, Attributor] = WeakKeyDictionary()
 
 
 def explain_tile(
@@ -83,9 +84,9 @@ def explain_tiles(
         plan = SlidePlan(
             slide, model.card.tiling, tissue or cached_tissue(slide, no_progress), None
         )
-    if model not in _attributors:
-        _attributors[model] = Attributor(model.encoder, model.head)
-    attributor = _attributors[model]
+    if model.encoder not in _attributors:
+        _attributors[model.encoder] = Attributor(model.encoder)
+    attributor = _attributors[model.encoder]
     for start in range(0, len(tiles), attributor.batch_size):
         batch = tiles[start : start + attributor.batch_size]
         pixels = [model.encoder.read(slide, tile) for tile in batch]
@@ -93,7 +94,7 @@ def explain_tiles(
         around = [model.encoder.read(slide, tile, margin) for tile in batch if steady]
         contexts = [score_in_context(plan, model, tile) for tile in batch] if plan else []
         logits, all_maps = attributor.attribute(
-            pixels, around, [c.window_weights for c in contexts]
+            model.head, pixels, around, [c.window_weights for c in contexts]
         )
         for n, (tile, logit, maps) in enumerate(zip(batch, logits, all_maps, strict=True)):
             cells = None

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,10 @@ STEADY = "steady"
 DEFAULT_KIND = "abs"
 DEFAULT_THRESHOLD = 0.9
 
+SHRINK = 8
+
 Ranks = NDArray[np.float32]
+Value = TypeVar("Value", bound=np.generic)
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,12 +34,14 @@ class Explanation:
         cells: A cell model's cell map: the smoothed logit of each 16 px cell, as (rows, columns).
             It has one scale on all tiles and slides: above 0 speaks for the lesion, below 0
             against it. It is NaN on glass and pen, and None for a model that scores whole tiles.
+        previews: Where the maps are on disk, small copies of them that are quick to read.
     """
 
     tile: Tile
     score: float
     maps: Mapping[str, Ranks]
     cells: NDArray[np.float32] | None = None
+    previews: Mapping[str, Ranks] | None = None
 
     def ranks(self, kind: str = DEFAULT_KIND) -> Ranks:
         """Return one map: for each pixel, the share of the tile's pixels that matter less.
@@ -69,6 +75,13 @@ class Explanation:
         if not 0 <= threshold <= 1:
             raise Slide2PixelError(f"The threshold {threshold} is not between 0 and 1.")
         return self.ranks(kind) >= threshold
+
+
+def previewed(values: NDArray[Value]) -> NDArray[Value]:
+    """Return the middle pixel of each square of `SHRINK` pixels a side."""
+    count = max(1, len(values) // SHRINK)
+    middles = (2 * np.arange(count) + 1) * len(values) // (2 * count)
+    return values[np.ix_(middles, middles)]
 
 
 def percentile_ranks(values: NDArray[np.floating]) -> Ranks:

@@ -13,6 +13,7 @@ from napari_slide2pixel.encoders.weights import CONFIG_FILE
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import StrPath, require_free, require_model_place, write_bytes
+from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.wsinfer import Step, ZooConfig
 
@@ -26,7 +27,7 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
     cells, glass and pen included, and no outlines.
 
     Args:
-        model: The model to export.
+        model: The model to export, for its chosen lesion alone.
         out: The folder for `config.json` and `torchscript_model.pt`.
         overwrite: Whether to replace an earlier export in that folder.
 
@@ -63,6 +64,8 @@ def export_wsinfer(model: Model, out: StrPath, *, overwrite: bool = False) -> No
 def pack_model(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
     """Write a trained model and its encoder's weights into one file, for use with no network.
 
+    The weights keep their licence, which may forbid passing the file on.
+
     Args:
         model: A model that `train_model` made.
         out: The file to write, by custom ending in `.s2p`. `load_model` reads it.
@@ -85,3 +88,12 @@ def pack_model(model: Model, out: StrPath, *, overwrite: bool = False) -> None:
         model.write_into(Path(folder), with_encoder=True)
         for file in sorted(Path(folder).iterdir()):
             archive.write(file, file.name)
+
+
+def licence_note(card: ModelCard) -> str:
+    """Return what to know before passing on a file that holds the encoder's weights."""
+    terms = f"under {card.encoder.licence}" if card.encoder.licence else "under their own licence"
+    return (
+        f"It holds the weights of {card.encoder.source}, which come {terms}. Check that you may "
+        "pass them on. The terms of gated models mostly forbid it."
+    )

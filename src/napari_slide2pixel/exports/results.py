@@ -2,7 +2,7 @@
 
 import warnings
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -15,16 +15,16 @@ from napari_slide2pixel.exports.qupath import mask_regions, signed, tile_regions
 from napari_slide2pixel.exports.verdicts import (
     STATISTICS_FILE,
     VERDICT_TABLES,
-    export_statistics,
     export_verdicts,
 )
-from napari_slide2pixel.files.storage import StrPath, require_free, resumable
+from napari_slide2pixel.files.storage import StrPath, require_free, resumable, write_table
+from napari_slide2pixel.files.text import words
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
-from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.review.drawings import outlines_by_reader
+from napari_slide2pixel.review.tables import statistics_table
 from napari_slide2pixel.runs.saved import SavedStudy
 
 
@@ -36,6 +36,7 @@ def export_results(
     results: StrPath,
     out: StrPath,
     *,
+    lesion: str | None = None,
     kind: str = DEFAULT_KIND,
     threshold: float = DEFAULT_THRESHOLD,
     cropped: bool = True,
@@ -51,6 +52,7 @@ def export_results(
     Args:
         results: The folder that `score_study` wrote.
         out: The folder for the GeoJSON, OME-Zarr and CSV files.
+        lesion: The one lesion whose foci, scores and maps to export. By default all the model's.
         kind: The map from which the masks are made: `abs`, `mean`, `var` or `evidence`.
         threshold: The rank, from 0 to 1, from which a pixel belongs to a mask.
         cropped: Whether QuPath crops slides to their scanned part. It counts for the slides that
@@ -74,24 +76,28 @@ def export_results(
         raise Slide2PixelError(
             "\n".join([f"No slide in {study.results.path} is scored.", *reasons])
         )
-    command = ("export", str(study.results.path), kind, threshold, cropped)
+    chosen = [study.for_lesion(lesion)] if lesion else study.by_lesion()
+    command = ("export", str(study.results.path), lesion, kind, threshold, cropped)
     with resumable(out, command, partial(require_free, out, overwrite)) as finished:
         if review.misread:
             on_fault("what was typed", review.misread)
+        tests = statistics_table(review)
         if review.verdicts.entries:
             written += [out / name for name in VERDICT_TABLES]
-            export_verdicts(review, study.places, *written)
+            export_verdicts(chosen[0].review, study.places, tests, *written)
         if any(record.cell("dose") for record in records):
             written.append(out / STATISTICS_FILE)
-            export_statistics(review, written[-1])
+            write_table(written[-1], tests)
         for done, record in enumerate(records):
             progress(SLIDES_STAGE, done, len(records))
-            export = _SlideExport(study, record, out, cropped)
             try:
-                if export.state not in finished or not all(map(Path.exists, export.files)):
-                    export.write(kind, threshold)
-                    finished.tick(export.state)
-                written += export.files
+                for own in chosen:
+                    together = chosen if own is chosen[0] else []
+                    export = _SlideExport(own, together, record.name, out, cropped)
+                    if export.state not in finished or not all(map(Path.exists, export.files)):
+                        export.write(kind, threshold)
+                        finished.tick(export.state)
+                    written += export.files
             except RunError:
                 raise
             except Slide2PixelError as error:
@@ -100,8 +106,14 @@ def export_results(
 
 
 class _SlideExport:
-    def __init__(self, study: SavedStudy, record: SlideRecord, out: Path, cropped: bool) -> None:
+    """One slide's files for one lesion. The first also writes the outlines of all `together`."""
+
+    def __init__(
+        self, study: SavedStudy, together: Sequence[SavedStudy], name: str, out: Path, cropped: bool
+    ) -> None:
+        record = study.results.records[name]
         self._study, self._record, self._out = study, record, out
+        self._together = [(own.results, own.review.dismissed(record)) for own in together]
         own = study.results.is_cropped(record)
         self._cropped = cropped if own is None else own
         self._dismissed = study.review.dismissed(record)
@@ -109,14 +121,15 @@ class _SlideExport:
         self._drawn, self._drawing_fault = list[Region](), ""
         try:
             by_reader = outlines_by_reader(study.results.path, record.content_hash or "unknown")
-            self._drawn = [signed(each, name) for name, own in by_reader.items() for each in own]
+            drawn = [signed(each, reader) for reader, own in by_reader.items() for each in own]
+            self._drawn = drawn if together else []
         except Slide2PixelError as error:
             self._drawing_fault = str(error)
         self.state = (
             [(each.class_name, zlib.crc32(each.geometry.wkb)) for each in self._drawn],
             record.model_dump(),
             self._cropped,
-            sorted(self._dismissed),
+            [sorted(self._dismissed), *(sorted(gone) for _, gone in self._together)],
             [file.name for file in self._explained],
         )
         """All that the files depend on."""
@@ -124,7 +137,7 @@ class _SlideExport:
     @property
     def files(self) -> list[Path]:
         endings = ["tiles.geojson"]
-        if self._record.foci is not None:
+        if self._record.foci is not None and self._together:
             endings.append("outlines.geojson")
         if self._explained and self._standing_explanations:
             endings += ["masks.geojson", "attribution.ome.zarr"]
@@ -144,8 +157,9 @@ class _SlideExport:
             write_for_qupath(self._file(ending), regions, origin, record.plane)
 
         write("tiles.geojson", tile_regions(self._scores, study.card, self._dismissed))
-        if self._scores.foci:
-            write("outlines.geojson", self._scores.without(self._dismissed).outlines.regions)
+        if self._scores.foci and self._together:
+            standing = (own.scores(record.name).without(gone) for own, gone in self._together)
+            write("outlines.geojson", [each for own in standing for each in own.outlines.regions])
         maps = self._file("attribution.ome.zarr")
         if explained := self._standing_explanations:
             write("masks.geojson", mask_regions(explained, study.card, kind, threshold))
@@ -168,7 +182,7 @@ class _SlideExport:
 
     @cached_property
     def _explanations(self) -> dict[Tile, Explanation]:
-        return load_explanations(self._study.results.explanations(self._record))
+        return load_explanations(self._study.results.explanations(self._record), checked=None)
 
     @cached_property
     def _standing_explanations(self) -> list[Explanation]:
@@ -181,4 +195,7 @@ class _SlideExport:
         ]
 
     def _file(self, ending: str) -> Path:
+        results = self._study.results
+        if results.run.lesions[1:] and ending not in ("outlines.geojson", "drawn.geojson"):
+            ending = f"{words(results.lesion).replace(' ', '-')}.{ending}"
         return self._out / f"{self._record.name}.{ending}"

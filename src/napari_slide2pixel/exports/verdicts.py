@@ -14,6 +14,7 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import write_table
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.results.places import Places, annotations_beside
 from napari_slide2pixel.review.incidence import incidence_table, incidences
 from napari_slide2pixel.review.tables import (
@@ -22,17 +23,20 @@ from napari_slide2pixel.review.tables import (
     animal_table,
     disagreement_table,
     reader_table,
-    statistics_table,
 )
-from napari_slide2pixel.review.verdicts import Review
+from napari_slide2pixel.review.verdicts import Review, ReviewedSlide
 
 VERDICT_TABLES = ("incidence.csv", "verdicts-manifest.csv", "tables.xlsx")
 STATISTICS_FILE = "statistics.csv"
-_LABELS = {"lesion": "1", "no lesion": "0"}
 
 
 def export_verdicts(
-    review: Review, places: Places, incidence: Path, manifest: Path, workbook: Path
+    review: Review,
+    places: Places,
+    tests: pd.DataFrame,
+    incidence: Path,
+    manifest: Path,
+    workbook: Path,
 ) -> None:
     write_table(incidence, incidence_table(review))
     write_table(manifest, training_manifest(review, places))
@@ -45,7 +49,6 @@ def export_verdicts(
             [each.summary()],
             [],
         ]
-    tests = statistics_table(found, review.results.run.lesion)
     sheets = {
         "Incidence": blocks,
         "Statistics": [*_rows(tests), [], [TESTS_NOTE]],
@@ -54,10 +57,6 @@ def export_verdicts(
         "Disagreements": _rows(disagreement_table(slides)),
     }
     _write_workbook(workbook, sheets)
-
-
-def export_statistics(review: Review, path: Path) -> None:
-    write_table(path, statistics_table(incidences(review.slides()), review.results.run.lesion))
 
 
 def _rows(table: pd.DataFrame) -> list[Sequence[object]]:
@@ -91,18 +90,32 @@ def training_manifest(review: Review, places: Places) -> pd.DataFrame:
         record, verdict = slide.record, slide.verdict
         if not (record.path and record.is_counted):
             continue
-        path, label = Path(record.path), _LABELS.get(verdict.verdict, "") if verdict else ""
+        path, lesions = Path(record.path), review.results.run.lesions
         if not os.path.exists(path):  # noqa: PTH110, of any system
             with suppress(Slide2PixelError):
                 path = places.open(record).path
         own = {
             "slide": str(path),
-            "label": "" if slide.is_outdated else label,
+            "label": _label(slide, review.results.lesion),
             "grade": verdict.grade if verdict else "",
             "annotations": str(annotations_beside(path, record) or ""),
             "mpp": repr(record.mpp) if record.mpp else record.cell("mpp"),
         }
+        # A column named like a lesion goes before `label`, so the manifest's old one must not stay.
+        named = {comparable(column): column for column in record.columns}
+        own |= {
+            named.get(comparable(lesion), lesion): _label(slide, lesion)
+            for lesion in lesions
+            if lesions[1:] or comparable(lesion) in named
+        }
         if (cropped := review.results.is_cropped(record)) is not None:
             own["cropped"] = "yes" if cropped else "no"
-        rows.append(own | {k: v for k, v in record.columns.items() if k.casefold() not in own})
+        rows.append(
+            own | {k: v for k, v in record.columns.items() if not {k, k.casefold()} & {*own}}
+        )
     return pd.DataFrame(rows)
+
+
+def _label(slide: ReviewedSlide, lesion: str) -> str:
+    label = slide.label_for(lesion)
+    return "" if label is None else str(label)

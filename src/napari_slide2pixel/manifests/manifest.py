@@ -38,12 +38,12 @@ _OTHER_NAMES = {
     "cropped": ("(qupath ?|is ?)?cropped( (in|by) qupath|( this)? slide)?",),
 }
 
-_NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "\\n")
+NOT_AVAILABLE = ("na", "n/a", "n.a.", "#n/a", "#na", "<na>", "nan", "null", "\\n")
 # As a label or a dose, "none" and "-" can mean no lesion or no compound.
-_NOTHING = (*_NOT_AVAILABLE, "none", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
+_NOTHING = (*NOT_AVAILABLE, "none", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "?")
 _EMPTY_WORDS = {
     **dict.fromkeys(
-        ("label", "dose", "animal", "sex", "timepoint", "experiment", "organ"), _NOT_AVAILABLE
+        ("label", "dose", "animal", "sex", "timepoint", "experiment", "organ"), NOT_AVAILABLE
     ),
     **dict.fromkeys(("annotations", "cropped"), _NOTHING),
 }
@@ -51,8 +51,6 @@ _YES_OR_NO = {
     **dict.fromkeys(("yes", "y", "true", "t", "1", "1.0", "1,0"), True),
     **dict.fromkeys(("no", "n", "false", "f", "0", "0.0", "0,0"), False),
 }
-_LABELS = {"yes": 1, "true": 1, "positive": 1, "no": 0, "false": 0, "negative": 0}
-_GRADE = re.compile(r"(?:grade ?)?0?([0-5])(?:[.,]0+)?")
 _TOTAL = re.compile(r"((grand |sub-?)?totals?( slides)?|sum|summe|gesamt|合計) ?([:=(].*)?")
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\")
 
@@ -186,67 +184,6 @@ def held_studies(entries: Sequence[SlideEntry], hold_out: str | Collection[str])
             f"{', '.join(studies.values()) or 'none'}."
         )
     return {studies[comparable(name)] for name in names}
-
-
-def healthy_slides(entries: Sequence[SlideEntry], positive: str | None) -> set[Path]:
-    """Return those labelled as free of the lesion, by `positive` or else by the usual words."""
-    for meaning in (positive, None):
-        with suppress(Slide2PixelError):
-            labels = labels_of(entries, meaning)
-            return {entry.path for entry, label in zip(entries, labels, strict=True) if label == 0}
-    return set()
-
-
-def labels_of(entries: Sequence[SlideEntry], positive: str | None = None) -> list[int | None]:
-    """Return 1 for a slide with the lesion, 0 for one without, and None for an empty label.
-
-    Labels are 1/0, yes/no and the like, or grades from 0 (no lesion) to 5. For any other pair,
-    `positive` names the one that means the lesion.
-    """
-    if "label" not in entries[0].columns:
-        raise Slide2PixelError("The manifest has no column named label, which training needs.")
-    texts = [entry.columns["label"] for entry in entries]
-    first_uses: dict[int | str, str] = {}
-    for entry, text in zip(entries, texts, strict=True):
-        if text:
-            first_uses.setdefault(_meaning(text), f"{text!r} in {entry.where}")
-    found = "; ".join(list(first_uses.values())[:7])
-    are_grades = all(_GRADE.fullmatch(comparable(text)) for text in texts if text)
-    if len(first_uses) > 2 and not are_grades:
-        raise Slide2PixelError(
-            f"There are over two kinds of label: {found}. Use two, or whole grades from 0 to 5, "
-            "and leave an unknown label empty."
-        )
-    if positive is not None:
-        if len(first_uses) > 2:
-            raise Slide2PixelError(
-                f"The labels ({found}) are grades, and every grade above 0 means the lesion. Do "
-                "not name the lesion's label.",
-                "positive",
-            )
-        if _meaning(positive) not in first_uses:
-            raise Slide2PixelError(f"No slide has the label {positive!r}. There are: {found}.")
-        return [int(_meaning(text) == _meaning(positive)) if text else None for text in texts]
-    remedy = "Say which one means the lesion."
-    if first_uses.keys() == {1, 2}:
-        raise Slide2PixelError(
-            f"The labels ({found}) could be two grades, or codes for with and without. {remedy}",
-            "positive",
-        )
-    if not (are_grades or first_uses.keys() <= {0, 1}):
-        raise Slide2PixelError(
-            f"The labels ({found}) are not 1/0, yes/no, true/false, positive/negative or grades "
-            f"from 0 to 5. {remedy}",
-            "positive",
-        )
-    return [int(_meaning(text) != 0) if text else None for text in texts]
-
-
-def _meaning(label: str) -> int | str:
-    """Return a label's grade, 1 or 0 for yes or no, and else its text as it is compared."""
-    text = comparable(label)
-    grade = _GRADE.fullmatch(text)
-    return int(grade[1]) if grade else _LABELS.get(text, text)
 
 
 def _clean(cells: dict[str, str]) -> None:

@@ -3,7 +3,7 @@
 import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,6 +16,7 @@ from napari_slide2pixel.slides.formats import slides_under
 
 _ANIMAL = ("EXP_ID", "GROUP_ID", "INDIVIDUAL_ID")
 _CARRIED = ("DOSE", "DOSE_UNIT", "SACRIFICE_PERIOD", "SINGLE_REPEAT_TYPE")
+_ONE = ("label", "grade")
 _GRADES = ("minimal", "slight", "moderate", "severe")
 _NOT_READ = ("", "na", "dead")  # in place of a finding, so the lesion cannot be ruled out
 
@@ -25,6 +26,7 @@ class TggatesManifest:
     """A manifest built from Open TG-GATEs, with what the user should know of its labels."""
 
     table: pd.DataFrame
+    label_columns: list[str]
     related: list[str]
     """The findings that leave an animal unlabelled."""
     absent: int
@@ -37,24 +39,30 @@ def build_manifest(
     images: Path,
     findings: Path,
     organ: str,
-    finding: str,
+    finding: str | Sequence[str],
     *,
     beside: Path,
     slides: Path | None = None,
     related: Collection[str] = (),
 ) -> TggatesManifest:
-    """Label each slide of an organ by a finding. Paths are relative to the folder `beside`."""
+    """Label each slide of an organ by findings. Paths are relative to the folder `beside`.
+
+    One finding's column is `label`. Of several, each has a column under its own name.
+    """
+    sought = [finding] if isinstance(finding, str) else list(finding)
     image_rows = _of_organ(images, organ, ["COMPOUND_NAME", "FILE_LOCATION"], _CARRIED)
     finding_rows = _of_organ(findings, organ, ["FINDING_TYPE"], ["GRADE_TYPE"])
     names = {words(row["FINDING_TYPE"]): row["FINDING_TYPE"] for row in finding_rows.values()}
-    for name in (finding, *related):
+    for name in (*sought, *related):
         if words(name) in _NOT_READ or words(name) not in names:
             known = [each for each in names.values() if _are_related(each, name)] or names.values()
             raise Slide2PixelError(
                 f"{findings} has no finding named {name!r} in {organ}. It has: {_listed(known)}."
             )
-    doubtful = {name for name in names if _are_related(name, finding)} | {*map(words, related)}
-    doubtful -= {words(finding)}
+    doubtful = {
+        own: {*(name for name in names if _are_related(name, own)), *map(words, related)} - {own}
+        for own in map(words, sought)
+    }
     by_animal = defaultdict(list)
     for number, row in finding_rows.items():
         by_animal[_animal(row, number, findings)].append(row)
@@ -71,7 +79,11 @@ def build_manifest(
         if len(paths) > 1:
             raise Slide2PixelError(f"{paths[0]} and {paths[1]} could each be slide {name}.")
         animal = _animal(row, number, images)
-        entry = _entry(row, animal, by_animal[animal], words(finding), doubtful)
+        labels, grades = {}, {}
+        for own, others in doubtful.items():
+            column, grade = (names[own], f"{names[own]} grade") if doubtful.keys() - {own} else _ONE
+            labels[column], grades[grade] = _label(by_animal[animal], own, others)
+        entry = labels | _entry(row, animal, by_animal[animal], grades)
         if manifest.setdefault(_relative(paths[0], beside), entry)["animal"] != animal:
             raise Slide2PixelError(f"Row {number} of {images} gives {name} to a second animal.")
     if not manifest:
@@ -79,25 +91,27 @@ def build_manifest(
     table = pd.DataFrame([{"slide": path, **entry} for path, entry in manifest.items()])
     silent = set(table["experiment"])
     silent -= {_experiment(animal) for animal, found in by_animal.items() if found}
-    return TggatesManifest(table, sorted(names[name] for name in doubtful), absent, len(silent))
+    unclear = sorted(names[name] for name in set[str]().union(*doubtful.values()))
+    return TggatesManifest(table, list(labels), unclear, absent, len(silent))
 
 
-def _entry(
-    image: dict[str, str],
-    animal: str,
-    found: list[dict[str, str]],
-    finding: str,
-    doubtful: set[str],
-) -> dict[str, str]:
+def _label(found: list[dict[str, str]], finding: str, doubtful: set[str]) -> tuple[str, str]:
+    """Return an animal's label for one finding, and its highest grade."""
     names = {words(row["FINDING_TYPE"]) for row in found}
     grades = [r.get("GRADE_TYPE", "") for r in found if words(r["FINDING_TYPE"]) == finding]
     order = {grade: place for place, grade in enumerate(_GRADES)}
+    label = "1" if grades else "" if names & {*doubtful, *_NOT_READ} else "0"
+    return label, max(grades, key=lambda grade: order.get(comparable(grade), -1), default="")
+
+
+def _entry(
+    image: dict[str, str], animal: str, found: list[dict[str, str]], grades: dict[str, str]
+) -> dict[str, str]:
     dose = image.get("DOSE")
     return {
-        "label": "1" if grades else "" if names & {*doubtful, *_NOT_READ} else "0",
         "study": image["COMPOUND_NAME"],
         "dose": f"{dose} {image.get('DOSE_UNIT', '')}".strip() if dose else "",
-        "grade": max(grades, key=lambda grade: order.get(comparable(grade), -1), default=""),
+        **grades,
         "animal": animal,
         "timepoint": image.get("SACRIFICE_PERIOD", ""),
         "experiment": _experiment(animal),

@@ -7,11 +7,13 @@ from pydantic import BaseModel, Field, PositiveFloat, model_validator
 
 from napari_slide2pixel.encoders.card import Calibration, EncoderCard
 from napari_slide2pixel.results.calls import call_text
+from napari_slide2pixel.results.lesions import MOST_LESIONS, place_of
 from napari_slide2pixel.slides.pixel_size import LARGEST_MPP, SMALLEST_MPP
 from napari_slide2pixel.tissue.mask import RULE
 from napari_slide2pixel.tissue.plan import MIN_TISSUE, Tiling
 
 CARD_FILE = "model.json"
+EDGE = 0.52
 
 
 class TissueRule(BaseModel, frozen=True):
@@ -27,7 +29,7 @@ class TrainingSlide(BaseModel, frozen=True):
     Attributes:
         name: The slide's name.
         study: Its study, or "" if that is unknown.
-        label: 1 with the lesion, 0 without.
+        label: 1 with a lesion, 0 without.
         content_hash: Its `Slide.content_hash`, by which it is known under any name.
     """
 
@@ -83,12 +85,29 @@ class Pooling(BaseModel, frozen=True):
         window: The cells along the side of the square window over which logits are averaged.
         healthy_logit: The mean logit of healthy cells.
         growth: What is allowed for a slide's size.
+        look_margin: How far below the exact logit the first look may be near the cut-off, by
+            cross-validation. None if there is no first look.
+        edge: Where a focus ends, as a share of its peak's height above healthy tissue.
     """
 
     cells: int = Field(ge=4)
     window: int = Field(ge=1)
     healthy_logit: float = Field(lt=0)
     growth: Growth | None = None
+    look_margin: float | None = None
+    edge: float = Field(default=EDGE, gt=0, lt=1)
+
+
+class FirstLookCard(BaseModel, frozen=True):
+    """The cheaper network by which a cell model passes over plainly healthy tissue.
+
+    Attributes:
+        encoder: The model's own network, cut shorter. It sees tiles at half their side.
+        calibration: The range of each of its activations, for running it in int8.
+    """
+
+    encoder: EncoderCard
+    calibration: Calibration | None = None
 
 
 class Lesion(BaseModel, frozen=True):
@@ -112,7 +131,7 @@ class ModelCard(BaseModel, frozen=True):
 
     Attributes:
         format_version: The version of the file's format.
-        lesions: What it looks for. The format has room for several; a model has one.
+        lesions: What it looks for.
         synthetic: Whether it was trained on synthetic slides.
         encoder: The encoder's architecture, weights and normalisation.
         head: `cells`, `mlp` for the paper's head, `linear`, `its own` for a zoo or wrapped one, or
@@ -127,10 +146,13 @@ class ModelCard(BaseModel, frozen=True):
         slides: The slides that it was trained on.
         calibration: The range of each of the encoder's activations, for screening in int8.
         familiar_sha256: The hash of `familiar.safetensors`, where it has one.
+        first_look: A cell model's cheaper network, where its encoder suits one.
+        improves: The `head_sha256` of each model that it was made from by readers' corrections.
+        chosen: Which of `lesions` its `lesion`, `pooling` and `caption` are of. It is not stored.
     """
 
     format_version: Literal[2] = 2
-    lesions: tuple[Lesion]
+    lesions: tuple[Lesion, ...] = Field(min_length=1, max_length=MOST_LESIONS)
     synthetic: bool = False
     encoder: EncoderCard
     head: Literal["cells", "mlp", "linear", "its own", "controls"]
@@ -144,6 +166,9 @@ class ModelCard(BaseModel, frozen=True):
     slides: list[TrainingSlide] = []
     calibration: Calibration | None = None
     familiar_sha256: str | None = None
+    first_look: FirstLookCard | None = None
+    improves: tuple[str, ...] = ()
+    chosen: int = Field(default=0, exclude=True)
 
     @model_validator(mode="before")
     @classmethod
@@ -155,13 +180,26 @@ class ModelCard(BaseModel, frozen=True):
 
     @property
     def lesion(self) -> str:
-        """The name of what it looks for."""
-        return self.lesions[0].name
+        """The name of the chosen lesion."""
+        return self.lesions[self.chosen].name
+
+    @property
+    def lesion_names(self) -> tuple[str, ...]:
+        """The names of all that it looks for."""
+        return tuple(lesion.name for lesion in self.lesions)
+
+    def for_lesion(self, lesion: str) -> "ModelCard":
+        """Return the card with another of its lesions chosen.
+
+        Args:
+            lesion: Its name, in any letter case.
+        """
+        return self.model_copy(update={"chosen": place_of(lesion, self.lesion_names)})
 
     @property
     def pooling(self) -> Pooling | None:
         """How its cells are pooled. None for a model that scores whole tiles."""
-        return self.lesions[0].pooling
+        return self.lesions[self.chosen].pooling
 
     @property
     def tiling(self) -> Tiling:
@@ -177,11 +215,13 @@ class ModelCard(BaseModel, frozen=True):
                 "No model was used. What is outlined differs from the controls, which is no "
                 "diagnosis: a fold or another part of the organ differs too."
             )
-        if not (tested := self.lesions[0].performance):
-            return f"This model looks for {self.lesion} only. Its sensitivity is not known here."
+        *others, last = self.lesion_names
+        sought = f"{', '.join(others)} and {last}" if others else last
+        if not (tested := self.lesions[self.chosen].performance):
+            return f"This model looks for {sought} only. Its sensitivity is not known here."
         found, slides = tested.lesion_slides_found, tested.lesion_slides
         text = (
-            f"This model looks for {self.lesion} only. In cross-validation it found {found} of "
+            f"This model looks for {sought} only. In cross-validation it found {found} of "
             f"{slides} slides with {self.lesion} (sensitivity {found / slides:.0%})"
         )
         if (healthy := tested.healthy_slides) and tested.healthy_slides_cleared is not None:

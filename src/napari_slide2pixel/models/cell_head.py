@@ -8,17 +8,29 @@ from torch import nn
 
 from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.models.windows import fewest_cells
+from napari_slide2pixel.results.lesions import part_of
 
 
 class CellHead(nn.Module):
     """Scores cells. Called as a module, it scores a tile by itself, as other programs need it."""
 
-    def __init__(self, weight: torch.Tensor, bias: torch.Tensor, pooling: Pooling) -> None:
-        """Take a weight of shape (lesions, channels), and a bias for each lesion."""
+    def __init__(
+        self,
+        weight: torch.Tensor,
+        bias: torch.Tensor,
+        pooling: Pooling,
+        look: torch.Tensor | None = None,
+    ) -> None:
+        """Take a weight of shape (1, channels) and a bias.
+
+        `look` holds the weights on the first look's channels, and last their bias.
+        """
         super().__init__()
         self.weight = nn.Parameter(weight, requires_grad=False)
         self.bias = nn.Parameter(bias, requires_grad=False)
         self.pooling = pooling
+        self.look: torch.Tensor | None
+        self.register_buffer("look", look)
 
     def cells(self, features: torch.Tensor) -> torch.Tensor:
         """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features."""
@@ -39,6 +51,6 @@ class CellHead(nn.Module):
         return torch.stack([torch.zeros_like(best), best], -1)
 
 
-def load_cell_head(path: Path, pooling: Pooling) -> CellHead:
-    state = load_file(path)
-    return CellHead(state["weight"], state["bias"], pooling).eval()
+def load_cell_head(path: Path, pooling: Pooling, place: int) -> CellHead:
+    state = part_of(load_file(path), place)
+    return CellHead(state["weight"], state["bias"], pooling, state.get("look")).eval()

@@ -12,6 +12,7 @@ from safetensors.numpy import load_file, save
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.geometry import ceil_div
 from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.results.lesions import joined, part_of
 
 SAMPLE_TILES = 32
 PEAKS = 8
@@ -86,16 +87,17 @@ class FamiliarTiles:
         return cls(_Known.of(tiles, parts, samples), _Known.of(highest, parts, lesions or highest))
 
     @classmethod
-    def load(cls, path: Path) -> "FamiliarTiles":
-        arrays = load_file(path)
+    def load(cls, path: Path, place: int) -> "FamiliarTiles":
+        arrays = part_of(load_file(path), place)
         peaks = _Known(arrays["peaks"], arrays["peak_limit"].item()) if "peaks" in arrays else None
         return cls(_Known(arrays["directions"], arrays["limit"].item()), peaks)
 
-    def to_bytes(self) -> bytes:
+    @property
+    def arrays(self) -> dict[str, NDArray[np.floating]]:
         arrays = {"directions": self.typical.directions, "limit": np.array([self.typical.limit])}
         if self.peaks:
             arrays |= {"peaks": self.peaks.directions, "peak_limit": np.array([self.peaks.limit])}
-        return save(arrays)
+        return arrays
 
     def strangeness(self, sample: Features, fullness: float) -> float:
         """Return a slide's distance as a share of the limit: above 1 it is unfamiliar.
@@ -110,6 +112,11 @@ class FamiliarTiles:
         if not (self.peaks and len(peaks)):
             return np.zeros(len(peaks), bool)
         return _distances(peaks, self.peaks.directions.astype(np.float32)) > self.peaks.limit
+
+
+def familiar_bytes(parts: Sequence[FamiliarTiles]) -> bytes:
+    """Return the file that holds what was seen in training each lesion."""
+    return save(joined([part.arrays for part in parts]))
 
 
 def _distances(sample: Features, directions: Features) -> Features:

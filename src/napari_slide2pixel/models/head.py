@@ -11,6 +11,7 @@ from safetensors.torch import load_file, save
 from torch import nn
 
 from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.results.lesions import joined, part_of
 
 HIDDEN_WIDTHS = (2048, 1024)
 
@@ -34,12 +35,13 @@ def tile_logits(head: nn.Module, features: Features) -> NDArray[np.float64]:
         return torch.cat(parts).double().numpy()
 
 
-def head_bytes(head: nn.Module) -> bytes:
-    return save(head.state_dict())
+def head_bytes(heads: Sequence[nn.Module]) -> bytes:
+    """Return the file that holds a head for each lesion."""
+    return save(joined([head.state_dict() for head in heads]))
 
 
-def load_head(path: Path) -> nn.Sequential:
-    state = load_file(path)
+def load_head(path: Path, place: int = 0) -> nn.Sequential:
+    state = part_of(load_file(path), place)
     matrices = [state[key] for key in sorted(state) if key.endswith("weight")]
     head = empty_head([matrices[0].shape[1], *(len(matrix) for matrix in matrices)])
     head.load_state_dict(state)

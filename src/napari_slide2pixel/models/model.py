@@ -3,9 +3,9 @@
 import hashlib
 import shutil
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import lru_cache, partial
 from pathlib import Path
 
@@ -23,18 +23,24 @@ from napari_slide2pixel.encoders.card import (
 )
 from napari_slide2pixel.encoders.encoder import Encoder, encoder_for
 from napari_slide2pixel.encoders.layers import anatomy_of, probe_batch, require_convolutional
-from napari_slide2pixel.encoders.weights import WEIGHTS_FILE, hub_weights, local_weights
+from napari_slide2pixel.encoders.weights import (
+    PICKLED_SUFFIX,
+    WEIGHTS_FILE,
+    hub_weights,
+    local_weights,
+)
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.files.storage import StrPath, digest, intact, write_record
 from napari_slide2pixel.models.card import CARD_FILE, Lesion, ModelCard
 from napari_slide2pixel.models.cell_head import load_cell_head
 from napari_slide2pixel.models.classifiers import split_classifier
-from napari_slide2pixel.models.familiarity import FamiliarTiles
+from napari_slide2pixel.models.familiarity import FamiliarTiles, familiar_bytes
 from napari_slide2pixel.models.head import head_bytes, load_head
 from napari_slide2pixel.models.sources import (
     ENCODER_FILE,
     FAMILIAR_FILE,
     HEAD_FILE,
+    PICKLED_ENCODER_FILE,
     is_zoo_model,
     model_folder,
     read_card,
@@ -56,6 +62,8 @@ class Model:
             cell model's head sees only the tile's own cells.
         familiar: Features of some training tiles, by which unfamiliar slides are told. None for a
             model that was not trained here.
+        others: The head and the familiar tiles of each of its other lesions, by name. `head` and
+            `familiar` are those of `card.lesion`.
     """
 
     folder: Path
@@ -63,6 +71,23 @@ class Model:
     encoder: Encoder
     head: nn.Module
     familiar: FamiliarTiles | None = None
+    others: Mapping[str, tuple[nn.Module, FamiliarTiles | None]] = field(default_factory=dict)
+
+    def for_lesion(self, lesion: str) -> "Model":
+        """Return the model with another of its lesions chosen, to be scored or explained.
+
+        Args:
+            lesion: Its name, in any letter case.
+        """
+        if (card := self.card.for_lesion(lesion)).lesion == self.card.lesion:
+            return self
+        parts = {**self.others, self.card.lesion: (self.head, self.familiar)}
+        head, familiar = parts.pop(card.lesion)
+        return replace(self, card=card, head=head, familiar=familiar, others=parts)
+
+    def by_lesion(self) -> list["Model"]:
+        """Return the model with each of its lesions chosen in turn."""
+        return [self.for_lesion(name) for name in self.card.lesion_names]
 
     def write_into(self, folder: Path, *, with_encoder: bool = False) -> None:
         """Write the model's files into a folder.
@@ -74,11 +99,13 @@ class Model:
         """
         folder.mkdir(exist_ok=True)
         write_record(folder / CARD_FILE, self.card)
-        (folder / HEAD_FILE).write_bytes(head_bytes(self.head))
-        if self.familiar:
-            (folder / FAMILIAR_FILE).write_bytes(self.familiar.to_bytes())
+        (folder / HEAD_FILE).write_bytes(head_bytes([each.head for each in self.by_lesion()]))
+        if familiar := [each.familiar for each in self.by_lesion() if each.familiar]:
+            (folder / FAMILIAR_FILE).write_bytes(familiar_bytes(familiar))
         if (weights := self.encoder.weights) and (with_encoder or not weights.from_hub):
-            shutil.copyfile(weights.path, folder / ENCODER_FILE)
+            is_pickled = weights.path.suffix.lower() == PICKLED_SUFFIX
+            name = PICKLED_ENCODER_FILE if is_pickled else ENCODER_FILE
+            shutil.copyfile(weights.path, folder / name)
 
 
 def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
@@ -88,8 +115,8 @@ def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
 
     Args:
         source: A model's folder, a `.s2p` file, or a zoo model's hub name as `OWNER/NAME`.
-        class_name: The zoo model's class to look for. It is needed where there are more than two
-            classes, or where the last one means no lesion.
+        class_name: The lesion to choose, where there are several; by default the first. A zoo
+            model needs it if it has more than two classes, or if its last one means no lesion.
 
     Returns:
         The model.
@@ -102,21 +129,30 @@ def load_model(source: StrPath, *, class_name: str | None = None) -> Model:
     card = read_card(folder, class_name)
     if is_zoo_model(folder):
         return _zoo_model(folder, card)
-    head_file, familiar = intact(folder / HEAD_FILE, card.head_sha256), None
-    head = load_cell_head(head_file, card.pooling) if card.pooling else load_head(head_file)
-    if card.familiar_sha256:
-        familiar = FamiliarTiles.load(intact(folder / FAMILIAR_FILE, card.familiar_sha256))
-    own_weights = folder / ENCODER_FILE
+    heads = intact(folder / HEAD_FILE, card.head_sha256)
+    seen = intact(folder / FAMILIAR_FILE, card.familiar_sha256) if card.familiar_sha256 else None
+    parts = {
+        own.name: (
+            load_cell_head(heads, own.pooling, place) if own.pooling else load_head(heads, place),
+            FamiliarTiles.load(seen, place) if seen else None,
+        )
+        for place, own in enumerate(card.lesions)
+    }
+    pickled = folder / PICKLED_ENCODER_FILE
+    own_weights = pickled if pickled.exists() else folder / ENCODER_FILE
     if own_weights.exists() or "/" not in card.encoder.source:
         weights = local_weights(own_weights)
     else:
-        weights = hub_weights(card.encoder.source, f"save it as {own_weights}")
+        weights = hub_weights(
+            card.encoder.source, f"save it as {own_weights} (a .bin file as {pickled.name})"
+        )
     if weights.sha256 != card.encoder.sha256:
         raise Slide2PixelError(
             f"{weights.path} does not hold the encoder weights that the model {folder} was trained "
             f"with ({card.encoder.source}). Save the original file as {own_weights}."
         )
-    return Model(folder, card, encoder_for(card.encoder, weights, card.tile_size), head, familiar)
+    encoder = encoder_for(card.encoder, weights, card.tile_size)
+    return Model(folder, card, encoder, *parts.pop(card.lesion), parts)
 
 
 def shared_model(folder: Path, card: ModelCard) -> Model:
@@ -126,7 +162,7 @@ def shared_model(folder: Path, card: ModelCard) -> Model:
             "These slides were compared with their controls: there is no model to explain."
         )
     with _loading:
-        return _loaded(folder, card.model_dump_json())
+        return _loaded(folder, card.model_dump_json()).for_lesion(card.lesion)
 
 
 @lru_cache(maxsize=2)

@@ -5,14 +5,13 @@ import zipfile
 import zlib
 from pathlib import Path
 
-from napari_slide2pixel.encoders.weights import CONFIG_FILE, WEIGHTS_FILE, hub_file, is_hub_name
+from napari_slide2pixel.encoders.hub_names import is_hub_name
+from napari_slide2pixel.encoders.weights import CONFIG_FILE, PICKLED_SUFFIX, WEIGHTS_FILE, hub_file
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
-from napari_slide2pixel.files.storage import StrPath, cache_folder, file_digest
-from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.files.storage import StrPath, cache_folder, file_digest, read_record
 from napari_slide2pixel.models.card import CARD_FILE, ModelCard
 from napari_slide2pixel.models.wsinfer import read_zoo_config, zoo_card
-from napari_slide2pixel.results.records import read_for_one_lesion
 from napari_slide2pixel.tissue.plan import Tiling
 
 HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE = (
@@ -20,9 +19,10 @@ HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE = (
     "encoder.safetensors",
     "familiar.safetensors",
 )
-MODEL_FILES = (CARD_FILE, HEAD_FILE, ENCODER_FILE, FAMILIAR_FILE)
+PICKLED_ENCODER_FILE = f"encoder{PICKLED_SUFFIX}"
+MODEL_FILES = (CARD_FILE, HEAD_FILE, ENCODER_FILE, PICKLED_ENCODER_FILE, FAMILIAR_FILE)
 PACK_SUFFIX = ".s2p"
-_MOST_BYTES = 4 * 10**9
+_MOST_BYTES = 12 * 10**9
 
 
 def is_zoo_model(folder: Path) -> bool:
@@ -37,9 +37,11 @@ def model_folder(source: StrPath) -> Path:
         from napari_slide2pixel.encoders.layers import require_convolutional
 
         # These refusals come before the weights are fetched.
-        architecture = read_zoo_config(hub_file(name, CONFIG_FILE, advice).parent).architecture
+        architecture = read_zoo_config(
+            hub_file(name, CONFIG_FILE, advice=advice).parent
+        ).architecture
         require_convolutional(empty_network(architecture), architecture)
-        return hub_file(name, WEIGHTS_FILE, advice).parent
+        return hub_file(name, WEIGHTS_FILE, advice=advice).parent
     path = Path(source).absolute()
     if path.name in (CARD_FILE, CONFIG_FILE):
         return path.parent
@@ -47,7 +49,7 @@ def model_folder(source: StrPath) -> Path:
 
 
 def read_card(folder: Path, class_name: str | None = None) -> ModelCard:
-    """Return a model's card. `class_name` chooses among a WSInfer model's classes."""
+    """Return a model's card. `class_name` chooses among its lesions, or a zoo model's classes."""
     if is_zoo_model(folder):
         return zoo_card(folder, class_name)
     if not (folder / CARD_FILE).is_file():
@@ -56,10 +58,8 @@ def read_card(folder: Path, class_name: str | None = None) -> ModelCard:
             f"{folder} is not a model: {fault}. Choose a trained model's folder, "
             "a packed model, or a WSInfer model."
         )
-    card = read_for_one_lesion(folder / CARD_FILE, ModelCard)
-    if class_name and comparable(class_name) != comparable(card.lesion):
-        raise Slide2PixelError(f"{folder} has no class {class_name!r}, only {card.lesion}.")
-    return card
+    card = read_record(folder / CARD_FILE, ModelCard)
+    return card.for_lesion(class_name) if class_name else card
 
 
 def require_model(folder: Path) -> None:

@@ -24,6 +24,16 @@ _LEAST_EXAMINED_SHARE, _ENOUGH_CELLS = 0.6, 220
 _TILES_AT_ONCE = 256
 
 
+def block_places(tiles: NDArray[np.integer]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """Return the row and the column of each block, as (tiles, blocks), counted from the first.
+
+    `tiles` are given as (column, row) of their grid.
+    """
+    down, across = np.divmod(np.arange(BLOCKS**2), BLOCKS)
+    corners = (tiles - tiles.min(axis=0)) * BLOCKS
+    return corners[:, 1, None] + down, corners[:, 0, None] + across
+
+
 def window_of(blocks: int, cells: int) -> int:
     """Return the window, in cells, that stands for a square of blocks on a tile of `cells` a side.
 

@@ -11,3 +11,7 @@ OVERLAP_COLOURS = ("#d55e00", ANNOTATION_COLOUR, MASK_COLOUR)
 """The mask alone, what it is compared with alone, and both."""
 TISSUE_COLOUR, INK_COLOUR, UNEXAMINED_COLOUR = "#0072b2", "#ff6d00", "#909090"
 CLASS_COLOURS = (ANNOTATION_COLOUR, "#00c853", "#2962ff", "#ff6d00", "#000000", "#ffffff")
+
+
+def as_hex(colour: tuple[int, int, int]) -> str:
+    return "#{:02x}{:02x}{:02x}".format(*colour)

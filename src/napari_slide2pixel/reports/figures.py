@@ -17,13 +17,13 @@ from shapely.geometry.base import BaseGeometry
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.geometry import Box
-from napari_slide2pixel.results.foci import FOCUS_COLOUR
+from napari_slide2pixel.reports.colours import as_hex
+from napari_slide2pixel.results.lesions import colour_at, colour_name
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 from napari_slide2pixel.slides.slide import Slide
 
 FIGURES_FOLDER = "figures"
 """In a results folder. The report shows every PNG file in it."""
-OUTLINE_COLOUR = tuple(np.divide(FOCUS_COLOUR, 255).tolist())
 _DPI, _INCHES, _LINE_INCHES, _LETTERS_A_LINE = 300, 6.5, 0.17, 95
 
 
@@ -69,9 +69,17 @@ def caption_of(slide: ReviewedSlide) -> str:
 
 
 def save_figure(
-    path: Path, slide: Slide, view: Box, caption: str, outlines: Iterable[BaseGeometry] = ()
+    path: Path,
+    slide: Slide,
+    view: Box,
+    caption: str,
+    outlines: Iterable[BaseGeometry] = (),
+    place: int = 0,
 ) -> None:
-    """Save the part of a view that lies on the slide, 6.5 inches long at 300 dpi."""
+    """Save the part of a view that lies on the slide, 6.5 inches long at 300 dpi.
+
+    The outlines get the colour of the model's lesion at `place`.
+    """
     x, y = max(view.x, 0), max(view.y, 0)
     right, bottom = min(view.x + view.width, slide.width), min(view.y + view.height, slide.height)
     if right <= x or bottom <= y:
@@ -79,13 +87,13 @@ def save_figure(
     box = Box(x, y, right - x, bottom - y)
     wide, high = _INCHES * np.array(box[2:]) / max(box[2:])
     if outlines := list(outlines):
-        caption += " Green: outlined by Slide2Pixel."
+        caption += f" {colour_name(place)}: outlined by Slide2Pixel."
     lines = textwrap.wrap(caption, _LETTERS_A_LINE)
     below = _LINE_INCHES * (len(lines) + 0.6)
     figure = Figure(figsize=(_INCHES, high + below))
     axes = figure.add_axes((0, below / (high + below), wide / _INCHES, high / (high + below)))
     draw_field(axes, slide, box, round(wide * _DPI))
-    draw_edges(axes, outlines, OUTLINE_COLOUR, 0.9)
+    draw_edges(axes, outlines, as_hex(colour_at(place)), 0.9)
     figure.text(
         0.005, 0.85 * below / (high + below), "\n".join(lines), size=9, va="top", parse_math=False
     )

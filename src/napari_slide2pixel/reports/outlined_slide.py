@@ -3,9 +3,9 @@
 from matplotlib.figure import Figure
 
 from napari_slide2pixel.annotations.regions import Annotations
-from napari_slide2pixel.reports.colours import DRAWN_COLOUR
+from napari_slide2pixel.reports.colours import DRAWN_COLOUR, as_hex
 from napari_slide2pixel.reports.explained_slide import draw_overview, point_at
-from napari_slide2pixel.reports.figures import OUTLINE_COLOUR, draw_edges, draw_field
+from napari_slide2pixel.reports.figures import draw_edges, draw_field
 from napari_slide2pixel.results.amounts import area_text
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import Scores
@@ -49,7 +49,7 @@ def outlined_slide(
     outlines = [region.geometry for region in scores.outlines.regions]
     for axes in outlined:
         draw_edges(axes, drawn, DRAWN_COLOUR, 0.8)
-        draw_edges(axes, outlines, OUTLINE_COLOUR, 1.8)
+        draw_edges(axes, outlines, as_hex(scores.colour), 1.8)
     return figure
 
 

@@ -10,13 +10,16 @@ from napari_slide2pixel.annotations.regions import Annotations
 from napari_slide2pixel.annotations.truth import class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import REPORT_FILE, StrPath
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.reports.dose_plot import draw_cohort
 from napari_slide2pixel.reports.explained_slide import explained_slide
 from napari_slide2pixel.reports.figures import FIGURES_FOLDER
 from napari_slide2pixel.reports.outlined_slide import outlined_slide
 from napari_slide2pixel.reports.page import data_source, embedded, write_page
+from napari_slide2pixel.results.amounts import APPROXIMATE_NOTE
 from napari_slide2pixel.results.calls import call_label
+from napari_slide2pixel.results.lesions import colour_name, numbered
 from napari_slide2pixel.results.places import annotations_beside
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.incidence import incidences
@@ -39,15 +42,18 @@ LEADING_SLIDES, _TOP_TILES, _MOST_PLOTS = 5, 3, 24
 def report_study(
     results: StrPath | SavedStudy,
     *,
+    lesion: str | None = None,
     leading: int = LEADING_SLIDES,
     progress: Progress = no_progress,
 ) -> Path:
     """Write a study's `report.html`: the readers' findings, the ranking and the top slides.
 
-    A slide that cannot be found or explained is shown with the reason.
+    A slide that cannot be found or explained is shown with the reason. Each further lesion of the
+    model gets a report of its own, from `report-2.html` on, and they link to each other.
 
     Args:
         results: The folder that `score_study` wrote. The report goes into it.
+        lesion: The lesion whose report's path is returned. By default the first.
         leading: How many of the highest-ranked slides get a picture of their three best foci or,
             with a model that scores whole tiles, of their top three tiles explained.
         progress: Called with the name of a stage, the steps done and the steps in all. An exception
@@ -60,16 +66,35 @@ def report_study(
         Slide2PixelError: `results` is not a results folder, or cannot be written.
     """
     study = results if isinstance(results, SavedStudy) else SavedStudy(results)
+    chosen = study.for_lesion(lesion) if lesion else study
+    links = [
+        (
+            own.results.lesion,
+            numbered(REPORT_FILE, own.results.place),
+            sum(each.record.call == "suspected" for each in own.review.slides()),
+        )
+        for own in study.by_lesion()
+    ]
+    return [_report(own, links, leading, progress) for own in study.by_lesion()][
+        chosen.results.place
+    ]
+
+
+def _report(
+    study: SavedStudy, links: list[tuple[str, str, int]], leading: int, progress: Progress
+) -> Path:
     slides = study.review.slides()
     cohorts = [cohort for cohort in cohorts_of(each.record for each in slides) if cohort.logits]
     plotted = sorted(cohorts, key=lambda cohort: cohort.p_value or 1)[:_MOST_PLOTS]
     leaders = [slide for slide in slides if slide.rank and not slide.record.copy_of][:leading]
     return write_page(
-        study.results.path / REPORT_FILE,
+        study.results.path / numbered(REPORT_FILE, study.results.place),
         "study.html",
         name=study.results.path.name,
         card=study.card,
         slides=slides,
+        links=links,
+        colour=colour_name(study.results.place),
         misread=study.review.misread,
         warnings=control_warnings(each.record for each in slides),
         call_label=call_label,
@@ -78,7 +103,7 @@ def report_study(
         readers=reader_table(slides),
         animals=animal_table(slides),
         disagreements=disagreement_table(slides),
-        notes={"tests": TESTS_NOTE, "counting": COUNTING_NOTE},
+        notes={"tests": TESTS_NOTE, "counting": COUNTING_NOTE, "approximate": APPROXIMATE_NOTE},
         figures=[
             data_source(file.read_bytes(), "png")
             for file in sorted((study.results.path / FIGURES_FOLDER).glob("[!.]*.png"))
@@ -112,6 +137,11 @@ def _picture(study: SavedStudy, record: SlideRecord, progress: Progress) -> tupl
         except Slide2PixelError as error:
             fault = str(error)
         lesion = study.card.lesion
+        if len(study.card.lesions) > 1:  # another lesion's outlines must not stand in for its own
+            others = {*map(comparable, study.card.lesion_names)} - {comparable(lesion)}
+            annotations = Annotations(
+                each for each in annotations.regions if comparable(each.class_name) not in others
+            )
         if note := class_note(lesion, annotations.class_for(lesion)):
             fault = note
         scores = study.results.scores(record.name)

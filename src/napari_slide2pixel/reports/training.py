@@ -15,7 +15,7 @@ from napari_slide2pixel.reports.colours import BLUE, ORANGE
 from napari_slide2pixel.reports.page import embedded, figure_text, write_page
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.segmenting.card import SegmenterCard
-from napari_slide2pixel.training.records import METRICS_FILE, PREDICTIONS_FILE, TrainingMetrics
+from napari_slide2pixel.training.records import METRICS_FILE, TrainingMetrics, read_predictions
 
 WRONG_CALL_HEADINGS = ("Called wrongly", "Study", "Fault", "Score")
 _FAULTS = ("false alarm", "lesion missed")
@@ -29,19 +29,56 @@ _FIRST_GUESSES = {
 def report_training(model: Path, name: str | None = None) -> Path:
     """Write the report into a model's folder. Its title is `name`, or else the folder's."""
     metrics = read_record(model / METRICS_FILE, TrainingMetrics)
-    card, figure = read_card(model), Figure(figsize=(9, 3.6), layout="constrained")
-    losses, roc = figure.subplots(1, 2)
-    draw_training(losses, roc, model, metrics)
+    card = read_card(model)
+    lesions = []
+    for own in metrics.by_lesion():
+        figure = Figure(figsize=(9, 3.6), layout="constrained")
+        losses, roc = figure.subplots(1, 2)
+        draw_training(losses, roc, model, own)
+        summary = lesion_summary(own, card)
+        lesions.append((own, summary, wrong_calls(model, own.lesion), embedded(figure)))
     return write_page(
         model / REPORT_FILE,
         "training.html",
         name=name or model.absolute().name,
         card=card,
-        metrics=metrics,
-        summary=training_summary(metrics) + choice_summary(metrics, card),
-        wrong=wrong_calls(model),
-        curves=embedded(figure),
+        warnings=training_warnings(metrics),
+        lesions=lesions,
     )
+
+
+def training_warnings(metrics: TrainingMetrics) -> list[str]:
+    """Return what the user must know of a training: first any lesion that the model lacks."""
+    missing = [f"{name} is NOT in the model. {why}" for name, why in metrics.not_learned.items()]
+    notes = (note for own in metrics.by_lesion() for note in own.notes)
+    return [*missing, *dict.fromkeys(notes), *metrics.left_out]
+
+
+def lesion_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:
+    """Return one lesion's figures in words."""
+    card = card.for_lesion(metrics.lesion or card.lesion)
+    return improvement_summary(metrics) + training_summary(metrics) + choice_summary(metrics, card)
+
+
+def improvement_summary(metrics: TrainingMetrics) -> list[str]:
+    """Say what corrections were used, and how the old and the new model do on the same slides."""
+    if not (done := metrics.improvement):
+        return []
+    sentences = [
+        f"Corrections labelled {done.verdicts} slides. They marked {metrics.lesion} on "
+        f"{done.lesion_marks}, and tissue without it on {done.healthy_marks}."
+    ]
+    if metrics.final.head != "cells":
+        sentences.append("A model that scores whole tiles learns from the labels alone.")
+    if not (done.before and done.after and done.after.found and done.after.cleared):
+        return [*sentences, "The two models share no test slides to be compared on."]
+    count = done.after.found[1] + done.after.cleared[1]
+    sentences.append(f"On the same {count} test slides, which no correction touched:")
+    for name, own in (("Old", done.before), ("New", done.after)):
+        sensitivity, specificity = own.rates()
+        rates = f"sensitivity {sensitivity}, specificity {specificity}"
+        sentences.append(f"{name} model: AUC {own.auc:.2f}, {rates}.")
+    return sentences
 
 
 def training_summary(metrics: TrainingMetrics) -> list[str]:
@@ -66,11 +103,9 @@ def training_summary(metrics: TrainingMetrics) -> list[str]:
     return sentences
 
 
-def wrong_calls(model: Path) -> list[tuple[str, str, str, str]]:
+def wrong_calls(model: Path, lesion: str) -> list[tuple[str, str, str, str]]:
     """Return a row for each wrongly called test slide: missed ones first, the worst ahead."""
-    tested = pd.read_csv(
-        model / PREDICTIONS_FILE, dtype={"slide": str, "study": str}, keep_default_na=False
-    )
+    tested = read_predictions(model, lesion)
     wrong = tested[are_suspected(tested["logit"]) != tested["label"]]
     wrong = wrong.sort_values(["label", "logit"], key=np.abs, ascending=False)
     return [
@@ -84,10 +119,11 @@ def choice_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:
     if not ((choice := metrics.final.choice) and card.pooling):
         return []
     microns = choice.window * card.tile_size / card.pooling.cells * card.mpp
+    sharpened = "" if choice.shrinkage else ", sharpened by regression"
     guess = _FIRST_GUESSES.get(choice.start, choice.start)
     return [
         f"Validation chose to judge the tissue in squares of {microns:.0f} µm, and the scorer "
-        f"that began from the guess that {guess}.",
+        f"that began from the guess that {guess}{sharpened}.",
         f"A score of 0.5 lies {choice.cut_off:.1f} standard deviations above healthy tissue.",
     ]
 
@@ -123,7 +159,7 @@ def draw_training(first: Axes, roc: Axes, model: Path, metrics: TrainingMetrics)
     """Draw the losses, or for a cell model the test slides' scores, and the ROC curve."""
     from sklearn.metrics import roc_curve
 
-    tested = pd.read_csv(model / PREDICTIONS_FILE, usecols=["label", "logit"])
+    tested = read_predictions(model, metrics.lesion)
     if metrics.final.choice:
         _draw_test_slides(first, tested)
     else:

@@ -17,3 +17,18 @@ def share_text(share: float) -> str:
 def examined_text(share: float) -> str:
     """Return a percentage, rounded down: 100% means all of the tissue."""
     return f"{math.floor(100 * share + 1e-9)}%"
+
+
+def size_text(count: float) -> str:
+    """Return a number of bytes in MB or GB."""
+    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
+
+
+def score_text(score: float, at_most: float | None) -> str:
+    """Return a score, marked with ≈ if it is approximate: then it has a most that it can be."""
+    return f"{score:.2f}" if at_most is None else f"≈{score:.2f}"
+
+
+APPROXIMATE_NOTE = (
+    "≈ marks a score that rests on the quick first look. The exact one is below 0.5 too."
+)

@@ -115,6 +115,13 @@ def slide_call_text(lesion: str, call: Call, examined: float) -> str:
     return "check this slide by eye" if call == "check" else call_text(lesion, 1)
 
 
+def other_call_text(lesion: str, call: Call) -> str:
+    """Return in short the call for a lesion that is not the chosen one."""
+    return (
+        f"check by eye for {lesion}" if call == "check" else call_text(lesion, call == "suspected")
+    )
+
+
 def unfamiliar_foci_text(count: int, *, are_tiles: bool) -> str:
     """Return the warning about foci, or top tiles, that are unlike anything in training."""
     one, many = ("top tile is", "top tiles are") if are_tiles else ("focus is", "foci are")

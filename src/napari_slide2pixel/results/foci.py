@@ -8,10 +8,8 @@ from numpy.typing import NDArray
 from scipy.special import expit
 from shapely.geometry.base import BaseGeometry
 
-from napari_slide2pixel.annotations.regions import Region
+from napari_slide2pixel.annotations.regions import Colour, Region
 from napari_slide2pixel.geometry import Tile
-
-FOCUS_COLOUR = (0, 200, 83)
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,11 +43,12 @@ class Focus:
         """The tile that holds its best window."""
         return max(self.tile_logits, key=self.tile_logits.__getitem__)
 
-    def region(self, lesion: str, *, is_unfamiliar: bool = False) -> Region:
+    def region(self, lesion: str, colour: Colour, *, is_unfamiliar: bool = False) -> Region:
         """Return it as an annotation, with its measurements for QuPath.
 
         Args:
             lesion: The name of its class.
+            colour: The class's red, green and blue, from 0 to 255.
             is_unfamiliar: Whether it is unlike anything in training.
         """
         measurements = {"score": self.score, "area mm2": self.mm2}
@@ -60,7 +59,7 @@ class Focus:
             "name": "outlined by a model",
             "measurements": measurements,
         }
-        return Region(self.outline, lesion, FOCUS_COLOUR, {"properties": properties})
+        return Region(self.outline, lesion, colour, {"properties": properties})
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,47 +1,42 @@
 """The results folder: a record per slide, and the ranking that is built from them."""
 
+import copy
 import os
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-import numpy as np
-import pandas as pd
-from numpy.typing import NDArray
 from pydantic import BaseModel
-from scipy.special import expit
 
 from napari_slide2pixel.annotations.geojson import write_geojson
-from napari_slide2pixel.annotations.read import read_regions
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic, clear_drafts
 from napari_slide2pixel.files.storage import (
-    DAMAGED_ARRAYS,
     StrPath,
     digest,
     locked,
     read_record,
     write_bytes,
     write_record,
-    write_table,
 )
-from napari_slide2pixel.geometry import Tile
-from napari_slide2pixel.results.calls import slide_logit, suspected_share
-from napari_slide2pixel.results.foci import Foci
+from napari_slide2pixel.results.lesions import numbered, place_of
 from napari_slide2pixel.results.records import (
     Run,
     SlideRecord,
     ranked,
-    ranking_table,
-    read_for_one_lesion,
+)
+from napari_slide2pixel.results.score_files import (
+    LESION_FILES,
+    OUTLINES_FILE,
+    RECORD_FILE,
+    read_scores,
+    require_logits,
+    write_scores,
 )
 from napari_slide2pixel.results.scores import Scores
-from napari_slide2pixel.tissue.coverage import Coverage
 
 RUN_FILE, RANKING_FILE, CARD_COPY_FILE = "run.json", "ranking.csv", "model-card.json"
-RECORD_FILE, TILES_FILE, ARRAYS_FILE = "slide.json", "tiles.csv", "arrays.npz"
-THUMBNAIL_FILE, OUTLINES_FILE = "thumbnail.jpg", "outlines.geojson"
-_SCORE_FILES = (TILES_FILE, ARRAYS_FILE, THUMBNAIL_FILE, OUTLINES_FILE)
+THUMBNAIL_FILE = "thumbnail.jpg"
 
 
 class _Cropping(BaseModel, frozen=True):
@@ -52,28 +47,59 @@ class _Cropping(BaseModel, frozen=True):
 class ResultsFolder:
     """One model's scores for a study, on disk: a record for each slide, and their ranking.
 
-    Scoring more slides into the folder adds them to the ranking.
+    Scoring more slides into the folder adds them to the ranking. Its records and scores are those
+    of one lesion, by default the model's first.
     """
 
     def __init__(self, path: StrPath) -> None:
         self.path = Path(path).absolute()
         if not (self.path / RUN_FILE).is_file():
             raise Slide2PixelError(f"{path} is not a results folder: it has no {RUN_FILE}.")
-        self.run = read_for_one_lesion(self.path / RUN_FILE, Run)
+        self.run = read_record(self.path / RUN_FILE, Run)
+        self.lesion = self.run.lesions[0]
         self.records = {
             record.name: record
             for folder, _, files in os.walk(self.path / "slides")
-            if {RECORD_FILE, TILES_FILE, ARRAYS_FILE} & {*files}
+            if {RECORD_FILE, *LESION_FILES} & {*files}
             for record in [self._read(Path(folder))]
         }
         self._names_by_content = names_by_content(self.records.values())
         for content in self._names_by_content:
             self._mark_copies(content)
 
+    def for_lesion(self, lesion: str) -> "ResultsFolder":
+        """Return the folder as it is now, for reading another lesion's records and scores."""
+        lesion = self.run.lesions[place_of(lesion, self.run.lesions)]
+        if lesion == self.lesion:
+            return self
+        other = copy.copy(self)
+        other.lesion = lesion
+        other.follow(self)
+        return other
+
+    def is_same_run(self, other: "ResultsFolder") -> bool:
+        return (self.path, self.run.model_sha256) == (other.path, other.run.model_sha256)
+
+    def follow(self, other: "ResultsFolder") -> None:
+        """Take the records that a run has added to the same folder."""
+        records = other.records.copy().items()
+        self.records = {name: record.for_lesion(self.lesion) for name, record in records}
+        self._names_by_content = names_by_content(self.records.values())
+
+    @property
+    def place(self) -> int:
+        """Which of the model's lesions it is, from 0."""
+        return self.run.lesions.index(self.lesion)
+
     @classmethod
     @contextmanager
-    def writing(cls, path: Path, run: Run) -> Iterator["ResultsFolder"]:
-        """Start a run, new or resumed, that no other can join."""
+    def writing(
+        cls, path: Path, run: Run, make_way: Callable[["ResultsFolder"], bool] = lambda old: False
+    ) -> Iterator["ResultsFolder"]:
+        """Start a run, new or resumed, that no other can join.
+
+        `make_way` is called with another model's results, and tells whether it has set them aside.
+        """
         is_foreign = path.is_file() or (path / RANKING_FILE).exists() or (path / "slides").exists()
         if is_foreign and not (path / RUN_FILE).exists():
             raise Slide2PixelError(
@@ -83,8 +109,8 @@ class ResultsFolder:
         busy = f"Another run is writing into {path}. Wait for it, or choose another folder."
         with locked(path / ".run.lock", busy):
             is_new = not (path / RUN_FILE).exists()
-            earlier = run if is_new else read_for_one_lesion(path / RUN_FILE, Run)
-            if earlier.model_sha256 != run.model_sha256:
+            earlier = run if is_new else read_record(path / RUN_FILE, Run)
+            if earlier.model_sha256 != run.model_sha256 and not make_way(cls(path)):
                 raise Slide2PixelError(
                     f"{path} holds the scores of another model ({earlier.model}, as it then was). "
                     "Choose a new folder."
@@ -94,9 +120,9 @@ class ResultsFolder:
             yield cls(path)
 
     def save(
-        self, record: SlideRecord, scores: Scores | None = None, thumbnail: bytes | None = None
+        self, record: SlideRecord, scores: Sequence[Scores] = (), thumbnail: bytes | None = None
     ) -> None:
-        """Store a record, with its scores if they are new. A failure leaves the earlier ones."""
+        """Store a record, with each lesion's scores if they are new. A failure leaves the old."""
         folder = self._folder(record.name)
         with ExitStack() as drafts:  # all are written before any takes its place, the record last
 
@@ -104,33 +130,22 @@ class ResultsFolder:
                 return drafts.enter_context(atomic(folder / name))
 
             write_record(draft(RECORD_FILE), record.as_stored())
+            for place, own in enumerate(scores):
+                write_scores(own, *(draft(numbered(name, place)) for name in LESION_FILES))
             if scores:
-                write_table(draft(TILES_FILE), scores.tiles)
-                write_geojson(draft(OUTLINES_FILE), scores.outlines.regions, record.plane)
-                reasons = scores.coverage.reasons
-                np.savez_compressed(
-                    draft(ARRAYS_FILE),
-                    allow_pickle=False,
-                    logits=scores.logits,
-                    grid=np.array(scores.grid),
-                    unexamined=scores.coverage.unexamined,
-                    step=scores.coverage.step,
-                    unfamiliar=np.array(sorted(scores.unfamiliar), int).reshape(-1, 3),
-                    allowance=scores.allowance,
-                    **({} if reasons is None else {"reasons": reasons}),
-                    **(scores.foci.as_arrays(scores.grid) if scores.foci else {}),
-                )
+                outlines = [region for own in scores for region in own.outlines.regions]
+                write_geojson(draft(OUTLINES_FILE), outlines, record.plane)
             if thumbnail:
                 write_bytes(draft(THUMBNAIL_FILE), thumbnail)
         self._list(record.name, record)
         if record.logit is None:
-            for name in _SCORE_FILES:
+            for name in self._score_files:
                 (folder / name).unlink(missing_ok=True)
 
     def rename(self, name: str, record: SlideRecord) -> None:
         """Store a slide's scores under its new record, and remove the old one."""
         if record.name != name:
-            for file in _SCORE_FILES:
+            for file in self._score_files:
                 if (old := self._folder(name) / file).exists():
                     write_bytes(self._folder(record.name) / file, old.read_bytes())
         self.save(record)
@@ -149,7 +164,7 @@ class ResultsFolder:
 
     def remove(self, name: str) -> None:
         folder = self._folder(name)
-        for file in (*_SCORE_FILES, RECORD_FILE):
+        for file in (*self._score_files, RECORD_FILE):
             (folder / file).unlink(missing_ok=True)
         with suppress(OSError):  # it may hold other slides' folders
             folder.rmdir()
@@ -167,45 +182,11 @@ class ResultsFolder:
             return [name]
         return [each.name for each in self.records.copy().values() if name in each.former_names]
 
-    def scores(self, name: str) -> Scores:
+    def scores(self, name: str, lesion: str | None = None) -> Scores:
         """Return a slide's tile scores, after checking that its files agree with each other."""
-        folder, record = self._folder(name), self.records[name]
-        with _damage_named(folder):
-            table = pd.read_csv(folder / TILES_FILE)
-            places = table[list(Tile._fields)].to_numpy(int)
-            with (folder / ARRAYS_FILE).open("rb") as file, np.load(file) as arrays:
-                logits, unexamined, step = arrays["logits"], arrays["unexamined"], arrays["step"]
-                grid = [Tile(*row) for row in places.tolist()]
-                foci = _read_foci(folder, arrays, grid) if "foci" in arrays else None
-                is_in_place = np.array_equal(places, arrays.get("grid", places))
-                reasons, allowance = arrays.get("reasons"), float(arrays.get("allowance", 0))
-                unfamiliar = frozenset(Tile(*map(int, row)) for row in arrays.get("unfamiliar", ()))
-            _require_agreement(record, logits)
-            if not (
-                is_in_place
-                and len(table) == len(logits)
-                and np.allclose(table["score"], expit(logits), 0, 1e-6)
-            ):
-                raise ValueError(f"{TILES_FILE} was changed")
-            partial = record.status == "partial"
-            coverage = Coverage(
-                record.scored_share or 0, partial, unexamined, int(step), reasons, record.mpp or 0
-            )
-            exact, lesion = table["exact"].to_numpy(bool), self.run.lesion
-            scores = Scores(
-                grid,
-                logits,
-                exact,
-                coverage,
-                record.strangeness,
-                lesion,
-                foci,
-                unfamiliar,
-                allowance,
-            )
-            if foci:
-                _require_same_areas(record, scores)
-            return scores
+        lesion = lesion or self.lesion
+        record = self.records[name].for_lesion(lesion)
+        return read_scores(self._folder(name), record, self.run.lesions.index(lesion))
 
     def is_cropped(self, record: SlideRecord) -> bool | None:
         """Tell whether QuPath crops a slide; None if neither a reader nor the manifest has said.
@@ -228,16 +209,14 @@ class ResultsFolder:
     def explanations(self, record: SlideRecord) -> Path:
         """Return the folder for a slide's explanations. A changed slide gets another."""
         version = digest(record.content_hash, record.mpp)[:12]
-        return self._folder(record.name) / f"explanations-{version}"
+        return self._folder(record.name) / numbered(f"explanations-{version}", self.place)
+
+    def drop_explanations(self, record: SlideRecord) -> None:
+        for file in self._folder(record.name).glob("explanations-*/*.npz"):
+            file.unlink()
 
     def ranked(self) -> list[SlideRecord]:
         return ranked(self.records.copy().values())  # a run may be adding to them
-
-    def write_ranking(self, reviewed: Iterable[SlideRecord] = ()) -> pd.DataFrame:
-        """Write the ranking, in which the `reviewed` records take the place of the model's."""
-        table = ranking_table(self.records.copy(), reviewed, self.run.lesion)
-        write_table(self.path / RANKING_FILE, table)
-        return table
 
     def _cropping_file(self, record: SlideRecord) -> Path:
         return self.path / "cropping" / f"{digest(record.content_hash or record.name)[:16]}.json"
@@ -273,15 +252,22 @@ class ResultsFolder:
         except (Slide2PixelError, OSError):
             damaged = f"{folder / RECORD_FILE} is damaged. Score the slide again."
             return SlideRecord(name=name, path="", message=damaged)
+        if record.logit is None:
+            return record
+        if not record.lesion:  # version 1 named it only in the run
+            record = record.model_copy(update={"lesion": self.lesion})
         try:
-            if record.logit is not None:
-                with _damage_named(folder), (folder / ARRAYS_FILE).open("rb") as file:
-                    _require_agreement(record, np.load(file)["logits"])
+            for place, lesion in enumerate(self.run.lesions):
+                require_logits(folder, record.for_lesion(lesion), place)
         except Slide2PixelError as error:
             return record.unscored(str(error))
-        if record.logit is not None and not record.lesion:  # version 1 named it only in the run
-            return record.model_copy(update={"lesion": self.run.lesion})
-        return record
+        return record.for_lesion(self.lesion)
+
+    @property
+    def _score_files(self) -> list[str]:
+        places = range(len(self.run.lesions))
+        own = [numbered(name, place) for name in LESION_FILES for place in places]
+        return [*own, THUMBNAIL_FILE, OUTLINES_FILE]
 
     def _folder(self, name: str) -> Path:
         if Path(name).anchor or ".." in Path(name).parts:
@@ -300,38 +286,3 @@ def names_by_content(records: Iterable[SlideRecord]) -> dict[str, set[str]]:
 def _least_fit_to_count(record: SlideRecord) -> tuple[bool, ...]:
     is_gone = not os.path.exists(record.path)  # noqa: PTH110, of any system
     return record.unlisted, record.logit is None, not record.cell("dose"), is_gone
-
-
-def _read_foci(folder: Path, arrays: Mapping[str, NDArray[np.float64]], grid: list[Tile]) -> Foci:
-    try:
-        regions, _ = read_regions(folder / OUTLINES_FILE)
-    except Slide2PixelError as error:
-        raise ValueError(f"{OUTLINES_FILE} cannot be read") from error
-    return Foci.from_arrays(arrays, [region.geometry for region in regions], grid)
-
-
-def _require_same_areas(record: SlideRecord, scores: Scores) -> None:
-    drawn = sum(each.geometry.area for each in scores.outlines.regions) * (record.mpp or 0) ** 2
-    # A call need not follow from the tiles alone.
-    measured = {
-        name: value for name, value in scores.figures.items() if name not in ("call", "doubts")
-    }
-    is_as_drawn = np.isclose(drawn / 1e6, record.lesion_mm2 or 0, rtol=1e-3, atol=0)
-    if record.model_dump(include=set(measured)) != measured or not is_as_drawn:
-        raise ValueError(f"{RECORD_FILE} disagrees with its outlines")
-
-
-def _require_agreement(record: SlideRecord, logits: NDArray[np.float64]) -> None:
-    stated = (record.tiles, record.logit, record.share_above_half)
-    if stated != (len(logits), slide_logit(logits), suspected_share(logits)):
-        raise ValueError(f"{RECORD_FILE} disagrees with its tiles")
-
-
-@contextmanager
-def _damage_named(folder: Path) -> Iterator[None]:
-    try:
-        yield
-    except (*DAMAGED_ARRAYS, TypeError, IndexError) as error:
-        raise Slide2PixelError(
-            f"The scores in {folder} are damaged ({error}). Score the slide again."
-        ) from error

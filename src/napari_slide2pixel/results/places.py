@@ -74,7 +74,7 @@ class Places:
     def open(self, record: SlideRecord, *, for_preview: bool = False) -> Slide:
         """Open the slide that was scored, checking its content, since names can repeat.
 
-        That reads the whole file. For a preview, the same path and the same length will do.
+        The first time, that reads the whole file. For a preview, the same path and length will do.
         """
         fault = f"{record.path or record.name} was not found."
         cropped = self._results.is_cropped(record) is not False

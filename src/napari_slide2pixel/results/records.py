@@ -3,16 +3,14 @@
 import math
 from collections.abc import Iterable, Mapping
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field, model_validator
 from scipy.special import expit
 
-from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.files.storage import Record, read_record
 from napari_slide2pixel.geometry import Box
+from napari_slide2pixel.results.amounts import score_text
 from napari_slide2pixel.results.calls import (
     Call,
     Controls,
@@ -28,17 +26,10 @@ ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
 IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
 """Those by which its scan is known again."""
 _AREAS = ("lesion_mm2", "lesion_share", "foci", "largest_focus_mm2")
-_LESION_FIELDS = {
-    "lesion",
-    "logit",
-    "call",
-    "doubts",
-    "unfamiliar_foci",
-    "share_above_half",
-    *_AREAS,
-}
 _CONTROLS = ("controls_lowest", "controls_highest", "controls_lowest_mm2", "controls_highest_mm2")
-_NUMBERS = dict.fromkeys(("score", "model_score", "scored_share", *_AREAS, *_CONTROLS), "float")
+_NUMBERS = dict.fromkeys(
+    ("score", "score_at_most", "model_score", "scored_share", *_AREAS, *_CONTROLS), "float"
+)
 _NUMBERS |= dict.fromkeys(
     ("rank", "tiles", "foci", "dismissed_foci", "unfamiliar_foci", "controls"), "Int64"
 )
@@ -49,28 +40,13 @@ def _versions() -> dict[str, str]:
     return {name: version(name) for name in packages}
 
 
-def read_for_one_lesion(path: Path, kind: type[Record]) -> Record:
-    """Read a record that lists `lesions`. The format allows several, and this release one."""
-    try:
-        return read_record(path, kind)
-    except Slide2PixelError as error:
-        if isinstance(cause := error.__cause__, ValidationError):
-            fault = cause.errors()[0]
-            if (fault["loc"], fault["type"]) == (("lesions",), "too_long"):
-                raise Slide2PixelError(
-                    f"{path} is for several lesions, and this release knows only one at a time. "
-                    "Upgrade napari-slide2pixel."
-                ) from error
-        raise
-
-
 class Run(BaseModel, frozen=True):
     """A results folder's run.json: the model, settings and versions that gave its scores."""
 
     format_version: Literal[2] = 2
     model: str
     model_sha256: str
-    lesions: tuple[str]
+    lesions: tuple[str, ...] = Field(min_length=1)
     caption: str
     settings: dict[str, bool]
     versions: dict[str, str] = Field(default_factory=_versions)
@@ -82,31 +58,41 @@ class Run(BaseModel, frozen=True):
             return stored | {"format_version": 2, "lesions": [stored.get("lesion")]}
         return stored
 
-    @property
-    def lesion(self) -> str:
-        return self.lesions[0]
+
+class LesionFigures(BaseModel, frozen=True):
+    """What a model says of one lesion on one slide."""
+
+    lesion: str = ""
+    logit: float | None = None
+    score_at_most: float | None = None
+    """Set only where the score is approximate."""
+    call: Call | None = None
+    doubts: tuple[str, ...] = ()
+    """Why a low score would not clear it."""
+    unfamiliar_foci: int = 0
+    share_above_half: float | None = None
+    lesion_mm2: float | None = None
+    lesion_share: float | None = None
+    foci: int | None = None
+    largest_focus_mm2: float | None = None
 
 
-class SlideRecord(BaseModel, frozen=True):
-    """One slide's entry in a results folder: its score or its fault, and what produced it."""
+_LESION_FIELDS = set(LesionFigures.model_fields)
+
+
+class SlideRecord(LesionFigures, frozen=True):
+    """One slide's entry in a results folder: its score or its fault, and what produced it.
+
+    Its own figures are those of one lesion. `for_lesion` gives another's.
+    """
 
     name: str
     path: str
     status: Literal["scored", "partial", "not scored"] = "not scored"
     message: str = ""
-    lesion: str = ""
-    logit: float | None = None
-    call: Call | None = None
-    doubts: tuple[str, ...] = ()
-    """Why a low score would not clear it."""
-    unfamiliar_foci: int = 0
-    lesion_mm2: float | None = None
-    lesion_share: float | None = None
-    foci: int | None = None
-    largest_focus_mm2: float | None = None
+    other_lesions: tuple[LesionFigures, ...] = ()
     tiles: int | None = None
     scored_share: float | None = None
-    share_above_half: float | None = None
     strangeness: float | None = None
     mpp: float | None = None
     size: tuple[int, int] | None = None
@@ -139,8 +125,8 @@ class SlideRecord(BaseModel, frozen=True):
     def _from_stored(cls, stored: Any) -> Any:
         """Take the figures out of `lesions`. Version 1 had them at the top, and had no call."""
         match stored:
-            case {"lesions": [dict(figures)]}:
-                return stored | figures
+            case {"lesions": [dict(figures), *others]}:
+                return stored | figures | {"other_lesions": others}
             case {"logit": float(logit)} if "call" not in stored:
                 is_unfamiliar = (stored.get("strangeness") or 0) > 1
                 doubts = doubts_about(
@@ -151,8 +137,19 @@ class SlideRecord(BaseModel, frozen=True):
 
     def as_stored(self) -> dict[str, object]:
         """Return the content of slide.json, which lists the figures lesion by lesion."""
-        lesions = [] if self.logit is None else [self.model_dump(include=_LESION_FIELDS)]
-        return self.model_dump(exclude=_LESION_FIELDS) | {"lesions": lesions}
+        scored = () if self.logit is None else (self, *self.other_lesions)
+        lesions = [each.model_dump(include=_LESION_FIELDS) for each in scored]
+        return self.model_dump(exclude={*_LESION_FIELDS, "other_lesions"}) | {"lesions": lesions}
+
+    def for_lesion(self, lesion: str) -> "SlideRecord":
+        """Return the record with another lesion's figures as its own."""
+        if self.logit is None or self.lesion == lesion:
+            return self
+        everyone = (LesionFigures(**self.model_dump(include=_LESION_FIELDS)), *self.other_lesions)
+        figures = {each.lesion: each for each in everyone}
+        if not (own := figures.pop(lesion, None)):
+            return self.unscored(f"Its record says nothing of {lesion}. Score the slide again.")
+        return self.model_copy(update={**dict(own), "other_lesions": tuple(figures.values())})
 
     @property
     def uncounted(self) -> str:
@@ -173,6 +170,10 @@ class SlideRecord(BaseModel, frozen=True):
     @property
     def score(self) -> float | None:
         return None if self.logit is None else float(expit(self.logit))
+
+    @property
+    def score_text(self) -> str:
+        return "" if self.score is None else score_text(self.score, self.score_at_most)
 
     @property
     def is_unfamiliar(self) -> bool:
@@ -239,7 +240,7 @@ def ranked(records: Iterable[SlideRecord]) -> list[SlideRecord]:
 def ranking_table(
     records: Mapping[str, SlideRecord], reviewed: Iterable[SlideRecord], lesion: str
 ) -> pd.DataFrame:
-    """Return ranking.csv. `reviewed` are the slides after dismissals, and beside their controls."""
+    """Return a lesion's ranking. `reviewed` are slides after dismissals, beside their controls."""
     shown = ranked({**records, **{record.name: record for record in reviewed}}.values())
     rows = [_row(rank, each, records[each.name], lesion) for rank, each in enumerate(shown, 1)]
     return pd.DataFrame(rows).astype(_NUMBERS)
@@ -266,6 +267,8 @@ def _row(rank: int, record: SlideRecord, own: SlideRecord, lesion: str) -> dict[
         "counted": record.is_counted,
         "unfamiliar_foci": None if record.strangeness is None else record.unfamiliar_foci,
         **dict.fromkeys(("controls", *_CONTROLS)),
+        "approximate": None if record.logit is None else record.score_at_most is not None,
+        "score_at_most": record.score_at_most,
     }
     if controls := record.controls:
         ranges = (*expit(controls.logits), *(controls.mm2 or (None, None)))

@@ -10,16 +10,17 @@ import pandas as pd
 from numpy.typing import NDArray
 from scipy.special import expit
 
-from napari_slide2pixel.annotations.regions import Annotations
+from napari_slide2pixel.annotations.regions import Annotations, Colour
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results import calls
 from napari_slide2pixel.results.foci import Foci
+from napari_slide2pixel.results.lesions import colour_at
 from napari_slide2pixel.tissue.coverage import Coverage
 
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """The scores that a model gave to one slide's tiles. `score_slide` returns them.
+    """The scores that a model gave to one slide's tiles, for one lesion.
 
     Attributes:
         grid: The tiles that were scored, row by row.
@@ -29,11 +30,13 @@ class Scores:
         coverage: How much of the tissue the tiles cover.
         strangeness: The slide's distance from the training slides, where 1 is the limit for a
             familiar slide. None if the model cannot tell.
-        lesion: The name of what the model looks for.
+        lesion: The name of what they are for.
         foci: The regions that a cell model outlined. None for a model that scores whole tiles.
         unfamiliar: The peaks of the foci, or the top tiles, that are unlike anything in training.
         allowance: What a cell model took off every logit, as the slide is larger than the training
             slides.
+        colour: The red, green and blue of this lesion's outlines.
+        slack: How far above each tile's logit the exact one may lie, where a cell model screened.
     """
 
     grid: Sequence[Tile]
@@ -45,6 +48,8 @@ class Scores:
     foci: Foci | None = None
     unfamiliar: frozenset[Tile] = frozenset()
     allowance: float = 0
+    colour: Colour = colour_at(0)  # noqa: RUF009, a tuple
+    slack: NDArray[np.float64] | None = None
 
     @property
     def call(self) -> calls.Call:
@@ -56,7 +61,7 @@ class Scores:
         """Why a low score does not clear this slide: the reasons for the call `check`."""
         share, left_out = self.coverage.share, self.coverage.left_out
         doubts = calls.doubts_about(share, left_out, is_unfamiliar=self.is_unfamiliar)
-        if -self.allowance <= self.slide_logit - calls.CUT_OFF_LOGIT < 0:
+        if -self.allowance <= self._highest_logit - calls.CUT_OFF_LOGIT < 0:
             return *doubts, calls.SIZE_DOUBT
         return doubts
 
@@ -64,7 +69,7 @@ class Scores:
     def outlines(self) -> Annotations:
         """The foci as annotations of the lesion's class. Only a cell model draws any."""
         return Annotations(
-            each.region(self.lesion, is_unfamiliar=each.peak in self.unfamiliar)
+            each.region(self.lesion, self.colour, is_unfamiliar=each.peak in self.unfamiliar)
             for each in (self.foci.found if self.foci else ())
         )
 
@@ -87,6 +92,7 @@ class Scores:
         return {
             "lesion": self.lesion,
             "logit": self.slide_logit,
+            "score_at_most": self.score_at_most,
             "call": self.call,
             "doubts": self.doubts,
             "unfamiliar_foci": len(self.unfamiliar),
@@ -151,6 +157,15 @@ class Scores:
     def slide_score(self) -> float:
         """The slide's score from 0 to 1, which is its highest tile's (eq. 1)."""
         return float(expit(self.slide_logit))
+
+    @property
+    def score_at_most(self) -> float | None:
+        """The most that the exact score can be, where `slide_score` is approximate; else None."""
+        return float(expit(self._highest_logit)) if self._highest_logit > self.slide_logit else None
+
+    @property
+    def _highest_logit(self) -> float:
+        return calls.slide_logit(self.logits if self.slack is None else self.logits + self.slack)
 
     def top(self, count: int) -> list[Tile]:
         """Return the tiles with the highest scores, the highest first.

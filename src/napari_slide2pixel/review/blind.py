@@ -129,8 +129,10 @@ class Blinding:
         """Save a verdict. A lesion with no grade keeps a hidden slide hidden."""
         self.save()
         blind = self.is_blind_on(slide.record)
-        self._review.verdicts.add(verdict.model_copy(update={"blind": blind}))
-        if verdict.verdict and verdict.lesion in ("", self._review.results.run.lesion):
+        own = self._review.results.lesion
+        verdict = verdict.model_copy(update={"blind": blind, "lesion": verdict.lesion or own})
+        self._review.verdicts.add(verdict)
+        if verdict.verdict and verdict.lesion == own:
             waits = self.hides(slide) and verdict.verdict == "lesion" and not verdict.grade
             self._ungraded = slide_keys(slide.record) if waits else set()
 

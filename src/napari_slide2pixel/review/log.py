@@ -58,7 +58,7 @@ class Log(Generic[Kind]):
     def add(self, entry: Kind) -> None:
         if not entry.content_hash and (record := self._results.records.get(entry.slide)):
             entry = entry.model_copy(update={"content_hash": record.content_hash or ""})
-        entry = entry.model_copy(update={"lesion": entry.lesion or self._results.run.lesion})
+        entry = entry.model_copy(update={"lesion": entry.lesion or self._results.lesion})
         with self._locked():
             self._read()
             self._journal.append(entry)

@@ -50,6 +50,8 @@ class Opinions:
     settled: set[str] = field(default_factory=set)
     """The ids of the verdicts that stood when it was agreed."""
     content_hash: str | None = None
+    is_sought: bool = False
+    """Whether the model looks for it."""
 
     @property
     def counted(self) -> Verdict | None:
@@ -77,19 +79,22 @@ class Opinions:
 def opinions_of(
     entries: Sequence[tuple[str, Verdict]],
     arrivals: Sequence[str],
-    lesion: str,
+    lesions: Sequence[str],
     content_hash: str | None,
 ) -> dict[str, Opinions]:
-    """Sort one slide's entries, each under its reader's name, by finding. The model's comes first.
+    """Sort one slide's entries, each under its reader's name, by finding. `lesions` come first.
 
-    Other findings are recorded only where they are seen, so whoever has read the slide and names
-    none has not seen it. `arrivals` are the readers in the order in which they came, which a later
-    correction does not change.
+    Those are the model's, and each needs its own verdict. Other findings are recorded only where
+    they are seen, so whoever has read the slide and names none has not seen it. `arrivals` are the
+    readers in the order in which they came, which a later correction does not change.
     """
-    found = {comparable(lesion): Opinions(lesion, content_hash=content_hash)}
+    found = {
+        comparable(lesion): Opinions(lesion, content_hash=content_hash, is_sought=True)
+        for lesion in lesions
+    }
     firsts: dict[str, Verdict] = {}
     for reader, entry in entries:
-        finding = entry.lesion or lesion
+        finding = entry.lesion or lesions[0]
         own = found.setdefault(comparable(finding), Opinions(finding, content_hash=content_hash))
         # A typed row with no name corrects what counts.
         key = comparable(reader) or next(iter(own.by_reader), "")
@@ -102,7 +107,7 @@ def opinions_of(
                 entry,
                 {each.id for each in (*firsts.values(), *own.by_reader.values())},
             )
-    for own in list(found.values())[1:]:
+    for own in list(found.values())[len(lesions) :]:
         unseen = {key: _not_seen(first, own.finding) for key, first in firsts.items()}
         own.by_reader = unseen | own.by_reader
     for own in found.values():

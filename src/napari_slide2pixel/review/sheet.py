@@ -141,7 +141,7 @@ class Sheet(Generic[Kind]):
             for each in saved.values()
             if each.typed and (each.replaces, each.slide) == (replaces, says.slide)
         ]
-        other_finding = {says.lesion} - {"", self._results.run.lesion}
+        other_finding = {says.lesion} - {"", self._results.run.lesions[0]}
         # A spreadsheet that stays open saves the same edit again, without the row made from it.
         for attempt in itertools.count():
             own_id = f"t{digest(_statement(says), reader, replaces, attempt, *other_finding)[:12]}"
@@ -154,7 +154,7 @@ class Sheet(Generic[Kind]):
         content = before.content_hash if before and before.slide == says.slide else ""
         update = {
             "id": own_id,
-            "lesion": says.lesion or self._results.run.lesion,
+            "lesion": says.lesion or self._results.run.lesions[0],
             "reader": reader,
             "replaces": replaces,
             "time": time_text(datetime.fromtimestamp(self.path.stat().st_mtime)),

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import pandas as pd
 
 from napari_slide2pixel.files.text import comparable
-from napari_slide2pixel.review.incidence import Incidence, cohort_cells, signature
-from napari_slide2pixel.review.verdicts import ReviewedSlide
+from napari_slide2pixel.review.incidence import cohort_cells, incidences, signature
+from napari_slide2pixel.review.verdicts import Review, ReviewedSlide
 from napari_slide2pixel.statistics.trend import cohorts_of
 
 TESTS_NOTE = (
@@ -19,8 +19,9 @@ _TEST_COLUMNS = ["study", "finding", "measure", "test", "p_value", "method"]
 _COHORT_COLUMNS = ["experiment", "regimen", "sex", "timepoint", "organ"]
 
 
-def statistics_table(found: Sequence[Incidence], lesion: str) -> pd.DataFrame:
+def statistics_table(review: Review) -> pd.DataFrame:
     """Return a row for each test: of the readers' findings first, and then of the model's."""
+    found = incidences(review.slides())
     rows: list[dict[str, object]] = [
         {**cohort_cells(each.cohort), "finding": each.finding, "measure": measure}
         | {**test._asdict(), "source": "; ".join(each.readers)}
@@ -31,7 +32,8 @@ def statistics_table(found: Sequence[Incidence], lesion: str) -> pd.DataFrame:
     rows += [
         {**cohort_cells(cohort), "finding": lesion, "measure": "area" if cohort.shares else "score"}
         | {**test._asdict(), "source": "the model"}
-        for cohort in (each.cohort for each in found if each.finding == lesion)
+        for lesion in review.results.run.lesions
+        for cohort in cohorts_of(slide.record for slide in review.for_lesion(lesion).slides())
         for test in cohort.tests
     ]
     table = pd.DataFrame(rows, columns=[*_TEST_COLUMNS, *_COHORT_COLUMNS, "source"])
@@ -39,7 +41,7 @@ def statistics_table(found: Sequence[Incidence], lesion: str) -> pd.DataFrame:
 
 
 def animal_table(slides: Sequence[ReviewedSlide]) -> pd.DataFrame:
-    """Return each slide's verdict on the model's lesion, and its other findings, by animal."""
+    """Return each slide's verdict on the model's lesions, and its other findings, by animal."""
     by_name, rows = {slide.record.name: slide for slide in slides}, []
     for cohort in cohorts_of(slide.record for slide in slides):
         units = (
@@ -49,9 +51,9 @@ def animal_table(slides: Sequence[ReviewedSlide]) -> pd.DataFrame:
         )
         for record in (record for unit in units for record in unit):
             slide = by_name[record.name]
-            for place, opinions in enumerate(slide.opinions.values()):
+            for opinions in slide.opinions.values():
                 verdict = opinions.counted
-                if place and not (verdict and verdict.verdict != "no lesion"):
+                if not (opinions.is_sought or (verdict and verdict.verdict != "no lesion")):
                     continue
                 row = {"Cohort": cohort.title, "Dose": record.cell("dose")}
                 row |= {"Animal": record.cell("animal"), "Slide": record.name}

@@ -1,5 +1,6 @@
 """A reader's work on a results folder: verdicts on slides, and what is dismissed as artefacts."""
 
+import copy
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -7,10 +8,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.files.storage import write_table
 from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Tile
+from napari_slide2pixel.results.calls import Controls
 from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
-from napari_slide2pixel.results.records import SlideRecord, ranked
+from napari_slide2pixel.results.records import SlideRecord, ranked, ranking_table
 from napari_slide2pixel.review.dismissals import Dismissal, after_dismissals, dismissed_on
 from napari_slide2pixel.review.log import Log
 from napari_slide2pixel.review.opinions import Opinions, Verdict, opinions_of
@@ -28,7 +31,7 @@ class ReviewedSlide:
     rank: int | None
     model_score: float | None
     opinions: dict[str, Opinions]
-    """For each finding, under its folded term. The model's lesion comes first."""
+    """For each finding, under its folded term. The chosen lesion comes first."""
     notes: dict[str, str]
     """Each reader's last, under their folded name."""
 
@@ -43,6 +46,13 @@ class ReviewedSlide:
 
     def opinions_on(self, finding: str = "") -> Opinions | None:
         return self.opinions.get(comparable(finding) or next(iter(self.opinions)))
+
+    def label_for(self, lesion: str) -> int | None:
+        """Return 1 or 0 by the verdict that counts. An unsure or outdated one gives None."""
+        own = self.opinions_on(lesion)
+        if not (own and own.counted) or own.is_outdated(own.counted):
+            return None
+        return {"lesion": 1, "no lesion": 0}.get(own.counted.verdict)
 
     def verdict_by(self, reader: str, finding: str = "") -> Verdict | None:
         """Return one reader's verdict on a finding, by default the model's lesion."""
@@ -67,7 +77,10 @@ class ReviewedSlide:
 
 
 class Review:
-    """The verdicts and dismissals in a results folder, and the ranking that follows from them."""
+    """The verdicts and dismissals in a results folder, and the ranking that follows from them.
+
+    It is of the folder's one lesion. `for_lesion` gives another's, with the same journals.
+    """
 
     def __init__(self, results: ResultsFolder) -> None:
         self.results = results
@@ -75,6 +88,16 @@ class Review:
         self.dismissals = Log(results, DISMISSALS_FILE, Dismissal)
         self._ranking_fault = ""
         self._update_ranking()
+
+    def for_lesion(self, lesion: str) -> "Review":
+        if (results := self.results.for_lesion(lesion)) is self.results:
+            return self
+        other = copy.copy(self)
+        other.results = results
+        return other
+
+    def by_lesion(self) -> list["Review"]:
+        return [self.for_lesion(lesion) for lesion in self.results.run.lesions]
 
     @property
     def misread(self) -> str:
@@ -105,6 +128,7 @@ class Review:
         verdicts = defaultdict[str, list[tuple[str, Verdict]]](list)
         notes = defaultdict[str, dict[str, str]](dict)
         own, dismissals = self.results.records.copy(), self._dismissals_by_scan()
+        lesions = list(dict.fromkeys([self.results.lesion, *self.results.run.lesions]))
         signed = {entry.id: entry for entry in self.verdicts.entries}
         arrivals = defaultdict[str, list[str]](list)
         for entry in filter(lambda each: each.verdict and each.reader, signed.values()):
@@ -132,24 +156,27 @@ class Review:
         slides = []
         for place, record in enumerate(records, 1):
             name, rank = record.name, None if record.logit is None else place
-            opinions = opinions_of(
-                verdicts[name], arrivals[name], self.results.run.lesion, record.content_hash
-            )
+            opinions = opinions_of(verdicts[name], arrivals[name], lesions, record.content_hash)
             slides.append(ReviewedSlide(record, rank, own[name].score, opinions, notes[name]))
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
+    def controls_of(self, name: str) -> Controls | None:
+        return next(each.record.controls for each in self.slides() if each.record.name == name)
+
     def dismissed(self, record: SlideRecord) -> set[Tile]:
         """Return a slide's dismissed tiles, or for a cell model its dismissed foci's peaks."""
-        if (
-            entries := self._dismissals_by_scan()[record.content_hash]
-        ) and record.logit is not None:
+        if (entries := self.entries_on(record)) and record.logit is not None:
             with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
                 return dismissed_on(self.results.scores(record.name), entries)
         return set()
 
+    def entries_on(self, record: SlideRecord) -> list[Dismissal]:
+        """Return all that was said of a slide's foci or tiles, oldest first."""
+        return self._dismissals_by_scan()[record.content_hash]
+
     def judgements(self, record: SlideRecord) -> dict[Tile, Dismissal]:
         """Return the last entry on each of a slide's places."""
-        return {entry.place: entry for entry in self._dismissals_by_scan()[record.content_hash]}
+        return {entry.place: entry for entry in self.entries_on(record)}
 
     def dismiss(
         self,
@@ -163,7 +190,7 @@ class Review:
     ) -> None:
         """Dismiss, restore or confirm a tile, or for a cell model the focus whose peak is given."""
         record, scores = self.results.records[name], self.results.scores(name)
-        before = dismissed_on(scores, self._dismissals_by_scan()[record.content_hash])
+        before = dismissed_on(scores, self.entries_on(record))
         gone = before | {tile} if dismissed else before - {tile}
         areas = {focus.peak: focus.mm2 for focus in scores.foci.found} if scores.foci else {}
         if scores.foci and tile not in areas:
@@ -172,6 +199,7 @@ class Review:
             raise Slide2PixelError("A slide's last tile cannot be dismissed. Mark it as unsure.")
         entry = Dismissal(
             slide=name,
+            lesion=self.results.lesion,
             reader=reader,
             **tile._asdict(),
             dismissed=dismissed,
@@ -202,17 +230,20 @@ class Review:
             and not (entry.verdict and entry.replaces and last[entry.replaces] != entry.id)
         ]
 
-    def _dismissals_by_scan(self) -> defaultdict[str | None, list[Dismissal]]:
+    def _dismissals_by_scan(self, lesion: str = "") -> defaultdict[str | None, list[Dismissal]]:
         """Return the entries by content hash. On a new scan, the same place may be a lesion."""
         entries = defaultdict[str | None, list[Dismissal]](list)
+        own, first = comparable(lesion or self.results.lesion), self.results.run.lesions[0]
         for entry in self.dismissals.entries:
-            if entry.content_hash and entry.dismissed is not None:
+            is_own = comparable(entry.lesion or first) == own
+            if is_own and entry.content_hash and entry.dismissed is not None:
                 entries[entry.content_hash].append(entry)
         return entries
 
     def _update_ranking(self) -> bool:
         """Write ranking.csv again if it is older than a dismissal. Tell whether it is current."""
-        has_foci = any(record.foci for record in self.results.records.copy().values())
+        records = self.results.records.copy().values()
+        has_foci = any(each.foci for record in records for each in (record, *record.other_lesions))
         if has_foci and self.dismissals.is_newer_than(self.results.path / RANKING_FILE):
             try:
                 # Another process may have added slides since this one opened the folder.
@@ -223,12 +254,14 @@ class Review:
         return True
 
     def _write_ranking_of(self, results: ResultsFolder) -> pd.DataFrame:
-        dismissals = self._dismissals_by_scan()
-        return results.write_ranking(
-            beside_controls(
-                after_dismissals(
-                    results, record, dismissals[record.content_hash] if record.foci else ()
-                )
-                for record in results.records.copy().values()
-            )
+        parts = [self._ranking(results.for_lesion(lesion)) for lesion in results.run.lesions]
+        write_table(results.path / RANKING_FILE, table := pd.concat(parts, ignore_index=True))
+        return table
+
+    def _ranking(self, results: ResultsFolder) -> pd.DataFrame:
+        dismissals, records = self._dismissals_by_scan(results.lesion), results.records.copy()
+        reviewed = beside_controls(
+            after_dismissals(results, each, dismissals[each.content_hash] if each.foci else ())
+            for each in records.values()
         )
+        return ranking_table(records, reviewed, results.lesion)

@@ -9,18 +9,24 @@ from pathlib import Path
 
 import pandas as pd
 
-from napari_slide2pixel.encoders.cells import CELL_PIXELS
 from napari_slide2pixel.encoders.encoder import Encoder, encoder_for
 from napari_slide2pixel.encoders.pretrained import pretrained_encoder
 from napari_slide2pixel.encoders.weights import DEFAULT_ENCODER, Weights
 from napari_slide2pixel.errors import RunError, Slide2PixelError
-from napari_slide2pixel.files.storage import DAMAGED_ARRAYS, StrPath, cache_folder, digest
+from napari_slide2pixel.files.cache import holding_cache, note_use
+from napari_slide2pixel.files.storage import (
+    DAMAGED_ARRAYS,
+    StrPath,
+    cache_folder,
+    digest,
+    read_record,
+)
 from napari_slide2pixel.manifests.manifest import SlideEntry
 from napari_slide2pixel.models.card import Lesion, ModelCard
 from napari_slide2pixel.progress import CONTROLS_STAGE, Notify, Progress, no_notice, no_progress
 from napari_slide2pixel.results.calls import UNLIKE_CONTROLS
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
-from napari_slide2pixel.results.records import SlideRecord, read_for_one_lesion
+from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.runs.estimate import Work, announce_cost
 from napari_slide2pixel.runs.listing import Listing
@@ -35,7 +41,7 @@ from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.statistics.controls import FEWEST_CONTROLS, controls_of
 from napari_slide2pixel.statistics.trend import Cohort, cohorts_of
 from napari_slide2pixel.tissue.mask import RULE
-from napari_slide2pixel.tissue.plan import TILE_SIZE, SlidePlan, plan_slide
+from napari_slide2pixel.tissue.plan import SlidePlan, plan_slide
 
 Controls = dict[str, SlideEntry]
 """A cohort's control slides, under their content hashes."""
@@ -43,13 +49,14 @@ Controls = dict[str, SlideEntry]
 _HOW_TO_MARK = "A control has Control, vehicle or 0 in the manifest's dose column."
 
 
+@holding_cache()
 def compare_study(
     manifest: StrPath | Iterable[StrPath],
     out: StrPath,
     *,
     mpp: float | None = None,
-    encoder: StrPath = DEFAULT_ENCODER,
-    tile_size: int = TILE_SIZE,
+    encoder: StrPath | None = None,
+    tile_size: int | None = None,
     scheduler: str | None = None,
     progress: Progress = no_progress,
     notify: Notify = no_notice,
@@ -65,9 +72,8 @@ def compare_study(
         out: The results folder, new or from an earlier comparison.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
-        encoder: A timm CNN by its Hugging Face hub name or its folder, or a `.safetensors` file of
-            ResNet50 weights.
-        tile_size: The side of a tile, in pixels.
+        encoder: The network, as for `train_model`.
+        tile_size: The side of a tile in pixels. By default 512, or a transformer's own.
         scheduler: The address of a dask scheduler, whose workers share the cache. By default the
             work is done in this process.
         progress: Called with the name of a stage, the steps done and the steps in all. An exception
@@ -94,9 +100,10 @@ def compare_study(
     common_mpp = _earlier_mpp(out) or _usual_mpp([e for own in listed for e in own], mpp)
 
     progress("Preparing the network", 0, 0)
-    frozen = pretrained_encoder(encoder, tile_size, cells=True)
+    frozen = pretrained_encoder(encoder or DEFAULT_ENCODER, tile_size, cells=True)
     assert frozen.weights
-    pooling = comparison.pooling_for(tile_size // CELL_PIXELS)
+    assert frozen.cells
+    tile_size, pooling = frozen.side, comparison.pooling_for(frozen.cells)
     card = ModelCard(
         lesions=(Lesion(name=UNLIKE_CONTROLS, pooling=pooling),),
         encoder=frozen.card,
@@ -164,9 +171,9 @@ class _Comparer:
         }
         Reference.of(readers).save(_reference_file(self.key(controls)))
 
-    def compare(self, key: str, slide: Slide, progress: Progress) -> Scores:
+    def compare(self, key: str, slide: Slide, progress: Progress) -> list[Scores]:
         reference = _reference(_reference_file(key))
-        return compare_slide(self._plan(slide, progress), self._encoder, reference, progress)
+        return [compare_slide(self._plan(slide, progress), self._encoder, reference, progress)]
 
     @property
     def _encoder(self) -> Encoder:
@@ -197,8 +204,9 @@ def _reference_file(key: str) -> Path:
 
 
 def _reference(path: Path) -> Reference:
+    note_use(path)
     try:
-        return _loaded(path, path.stat().st_mtime_ns)
+        return _loaded(path, path.stat().st_ino)
     except DAMAGED_ARRAYS as error:
         raise RunError(
             f"{path} is missing. Run again; on a cluster, with a cache that all machines share.",
@@ -207,14 +215,14 @@ def _reference(path: Path) -> Reference:
 
 
 @lru_cache(maxsize=2)
-def _loaded(path: Path, written: int) -> Reference:
+def _loaded(path: Path, version: int) -> Reference:
     return Reference.load(path)
 
 
 def _earlier_mpp(out: Path) -> float | None:
     """Return the pixel size of a comparison that is being resumed, whose slides may be offline."""
     with suppress(Slide2PixelError):
-        return read_for_one_lesion(out / CARD_COPY_FILE, ModelCard).mpp
+        return read_record(out / CARD_COPY_FILE, ModelCard).mpp
     return None
 
 
@@ -237,5 +245,5 @@ def _too_few(cohort: Cohort, count: int) -> str:
     )
 
 
-def _refuse(reason: str, slide: Slide, progress: Progress) -> Scores:
+def _refuse(reason: str, slide: Slide, progress: Progress) -> list[Scores]:
     raise Slide2PixelError(reason)

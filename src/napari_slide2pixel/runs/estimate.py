@@ -19,9 +19,11 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.manifests.manifest import SlideEntry
 from napari_slide2pixel.models.familiarity import SAMPLE_TILES, sample_rows
 from napari_slide2pixel.progress import Notify, Progress
+from napari_slide2pixel.results.amounts import size_text
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.scoring.readouts import Readout
+from napari_slide2pixel.scoring.screens import Screen
 from napari_slide2pixel.slides.slide import Slide
 
 _SAMPLE_SLIDES = 4
@@ -39,7 +41,7 @@ class Work:
     grid: Sequence[Tile]
     encoder: Encoder
     readout: Readout
-    rough: Callable[[], Engine | None] = lambda: None
+    rough: Callable[[], Screen | None] = lambda: None
 
 
 Plan = Callable[[SlideEntry, Progress], Work]
@@ -60,14 +62,14 @@ def announce_cost(
     for folder, need in needs.items():
         if (free := _free(folder)) < need:
             raise RunError(
-                f"This run needs about {_size(need)} in {folder}, where {_size(free)} are free. "
-                "Make room, or choose another disk.",
+                f"This run needs about {size_text(need)} in {folder}, where {size_text(free)} are "
+                "free. Make room, or choose another disk.",
                 "cache",
             )
     notify(
         f"About {float(f'{tiles:.2g}'):,.0f} tiles are to be computed, in roughly "
         f"{_duration(seconds / min(workers.count, len(entries)))}. The disk will hold them: "
-        f"{_size(sum(needs.values()))} of {_size(min(map(_free, needs)))} free."
+        f"{size_text(sum(needs.values()))} of {size_text(min(map(_free, needs)))} free."
     )
 
 
@@ -91,17 +93,19 @@ def _measure(
     if not works or (tiles := float(np.mean(absent)) * slide_count) < _FEWEST_TILES:
         return None
     work = works[int(np.argmax(absent))]
-    each = _seconds_per_tile(work, work.encoder.exact)
+    each = _seconds_per_tile(work, work.encoder.exact, work.readout)
     if rough := work.rough():
         confirmed = max(_CONFIRMED_SHARE, 2 * SAMPLE_TILES / len(work.grid))
-        each = _seconds_per_tile(work, rough) + confirmed * each
+        each = _seconds_per_tile(work, rough.engine, rough.readout) + confirmed * each
     tile_bytes = _CACHE_SLACK * work.readout.width * np.dtype(work.readout.dtype).itemsize
     return tiles, tiles * each + slide_count * float(np.median(preparing)), tiles * tile_bytes
 
 
-def _seconds_per_tile(work: Work, engine: Engine) -> float:
+def _seconds_per_tile(work: Work, engine: Engine, readout: Readout) -> float:
     def compute(tile: Tile) -> None:
-        engine.features([work.encoder.read(work.slide, tile)] * engine.batch_size)
+        engine.features(
+            [readout.alter(tile, work.encoder.read(work.slide, tile))] * engine.batch_size
+        )
 
     tiles = [work.grid[n % len(work.grid)] for n in range(2 * engine.workers)]
     with ThreadPoolExecutor(engine.workers) as pool:
@@ -125,10 +129,6 @@ def _free(folder: Path) -> int:
 
 def _existing(folder: Path) -> Path:
     return next(each for each in (folder, *folder.parents) if each.exists())
-
-
-def _size(count: float) -> str:
-    return f"{count / 1e9:,.1f} GB" if count >= 1e9 else f"{count / 1e6:.0f} MB"
 
 
 def _duration(seconds: float) -> str:

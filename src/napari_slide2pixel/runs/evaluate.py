@@ -17,6 +17,7 @@ from napari_slide2pixel.evaluating.settings import require_own, settings_digests
 from napari_slide2pixel.evaluating.slide_figures import sum_up
 from napari_slide2pixel.evaluating.summary import SUMMARY_FILE, Summary, summarise
 from napari_slide2pixel.explaining.explanation import KINDS, STEADY
+from napari_slide2pixel.files.cache import holding_cache
 from napari_slide2pixel.files.drafts import clear_drafts
 from napari_slide2pixel.files.storage import (
     StrPath,
@@ -26,12 +27,8 @@ from napari_slide2pixel.files.storage import (
     write_record,
 )
 from napari_slide2pixel.files.text import comparable
-from napari_slide2pixel.manifests.manifest import (
-    SlideEntry,
-    collect_slides,
-    doubled_slides,
-    healthy_slides,
-)
+from napari_slide2pixel.manifests.labels import healthy_slides, label_column, label_text
+from napari_slide2pixel.manifests.manifest import SlideEntry, collect_slides, doubled_slides
 from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.model import Model, shared_model
 from napari_slide2pixel.progress import Progress, no_progress
@@ -47,6 +44,7 @@ from napari_slide2pixel.tissue.mask import RULE
 _EXPERIMENTS = 3  # raise it when they give other rows
 
 
+@holding_cache()
 def evaluate(
     manifest: StrPath,
     model: Model,
@@ -71,7 +69,7 @@ def evaluate(
 
     Args:
         manifest: The table of slides. Agreement needs its `annotations` column, or `truth`.
-        model: The model to measure.
+        model: The model to measure, for its chosen lesion.
         out: The folder for the tables and `summary.json`.
         lesion_class: The annotated class that marks the lesion, where none is named like it.
         truth: A segmenter's folder. Its prediction takes the place of the annotations for the
@@ -103,12 +101,14 @@ def evaluate(
     cards: list[ModelCard | SegmenterCard] = [model.card, *filter(None, [segmenter])]
     names, studies = unique_names((e.path for e in entries), {}), _studies_of(cards)
     trained_on = [names[entry.path] for entry in entries if comparable(entry.study) in studies]
-    labels = _labels(entries, model.card.lesions[0].positive_label)
+    labels = _labels(entries, model.card)
     if not include_trained:
         entries = [entry for entry in entries if comparable(entry.study) not in studies]
     if not entries:
         raise _nothing_evaluated(len(trained_on), {})
     classes = segmenter.classes[1:] if segmenter else _readable_classes(entries)
+    if not lesion_class and len(model.card.lesions) > 1:  # no other lesion's class can stand in
+        lesion_class = model.card.lesion if classes else None
     chosen = _chosen_class(lesion_class, model.card.lesion, classes)
     unet = segmenter.unet_sha256 if segmenter else None
     digests = settings_digests(model.card, (unet, chosen, sample, seed, steady, include_trained))
@@ -243,11 +243,14 @@ class _Task:
         return Reference(annotations if is_known else None, own, annotations, own, label)
 
 
-def _labels(entries: Sequence[SlideEntry], positive: str | None) -> dict[Path, int]:
+def _labels(entries: Sequence[SlideEntry], card: ModelCard) -> dict[Path, int]:
     """Return 0 or 1 for the labelled slides. With none healthy, the labels may mean anything."""
-    if not (healthy := healthy_slides(entries, positive)):
+    column = label_column(entries, card.lesion)
+    if card.lesions[1:] and column == "label":  # which could be about any of them
         return {}
-    return {each.path: int(each.path not in healthy) for each in entries if each.columns["label"]}
+    if not (healthy := healthy_slides(entries, card.lesions[card.chosen].positive_label, column)):
+        return {}
+    return {e.path: int(e.path not in healthy) for e in entries if label_text(e, column)}
 
 
 def _studies_of(cards: Sequence[ModelCard | SegmenterCard]) -> set[str]:

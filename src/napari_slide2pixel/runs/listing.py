@@ -48,7 +48,11 @@ class Listing:
         return [each for each in self._results.records.values() if each.name not in self._names]
 
     def store(
-        self, entry: SlideEntry, record: SlideRecord, scores: Scores | None, thumbnail: bytes | None
+        self,
+        entry: SlideEntry,
+        record: SlideRecord,
+        scores: Sequence[Scores],
+        thumbnail: bytes | None,
     ) -> None:
         """Save what became of a slide, and drop any listing of its scan under an old name."""
         before = self._results.records[record.name]
@@ -70,8 +74,8 @@ class Listing:
         saved = moved or self._earlier.get(name)
         record = saved or SlideRecord(name=name, path="")
         try:
-            if record.logit is not None:
-                self._results.scores(record.name)
+            for lesion in self._results.run.lesions if record.logit is not None else ():
+                self._results.scores(record.name, lesion)
         except Slide2PixelError:
             record = record.unscored(WAITING)
         if record.logit is None:

@@ -1,5 +1,6 @@
 """A scored study, opened again. Imports no torch until a tile must be explained."""
 
+import copy
 import os
 from collections.abc import Collection
 from functools import cached_property
@@ -8,15 +9,16 @@ from pathlib import Path
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.explaining.explanation import Explanation
 from napari_slide2pixel.explaining.store import load_explanations, save_explanation
-from napari_slide2pixel.files.storage import StrPath
+from napari_slide2pixel.files.storage import StrPath, read_record
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.sources import model_folder
 from napari_slide2pixel.progress import SLIDES_STAGE, Progress, no_progress
 from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, ResultsFolder
+from napari_slide2pixel.results.lesions import place_of
 from napari_slide2pixel.results.places import Places, parts_of
-from napari_slide2pixel.results.records import SlideRecord, read_for_one_lesion
+from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.review.verdicts import Review
@@ -24,7 +26,10 @@ from napari_slide2pixel.slides.slide import Slide
 
 
 class SavedStudy:
-    """A results folder opened for reading, with its review and the way to its slides and model."""
+    """A results folder opened for reading, with its review and the way to its slides and model.
+
+    It is of one lesion, at first the model's first. `for_lesion` gives the study of another.
+    """
 
     def __init__(
         self,
@@ -44,10 +49,35 @@ class SavedStudy:
         )
         if slides:
             self.places.add(Path(slides))
+        self._by_lesion = {self.results.lesion: self}
 
     @cached_property
     def card(self) -> ModelCard:
-        return read_for_one_lesion(self.results.path / CARD_COPY_FILE, ModelCard)
+        card = read_record(self.results.path / CARD_COPY_FILE, ModelCard)
+        return card.for_lesion(self.results.lesion)
+
+    def for_lesion(self, lesion: str) -> "SavedStudy":
+        lesions = self.results.run.lesions
+        if (lesion := lesions[place_of(lesion, lesions)]) not in self._by_lesion:
+            other = self._by_lesion[lesion] = copy.copy(self)
+            vars(other).pop("card", None)
+            other.review = self.review.for_lesion(lesion)
+            other.results = other.review.results
+        return self._by_lesion[lesion]
+
+    def by_lesion(self) -> list["SavedStudy"]:
+        return [self.for_lesion(lesion) for lesion in self.results.run.lesions]
+
+    def follow(self, results: ResultsFolder) -> None:
+        """Take the records that a run has added."""
+        for study in self._by_lesion.copy().values():
+            if study.results is not results:
+                study.results.follow(results)
+
+    def slide_files(self) -> list[Path]:
+        """Return where the study's slides are now, to score them again."""
+        records = (each for each in self.results.ranked() if each.path)
+        return list(dict.fromkeys(next(self.places.find(r), Path(r.path)) for r in records))
 
     def explain_top(
         self, record: SlideRecord, slide: Slide, count: int, progress: Progress
@@ -55,7 +85,7 @@ class SavedStudy:
         """Return the top tiles' explanations, computing and saving those that are new."""
         top = _to_explain(self.results.scores(record.name), self.review.dismissed(record))[:count]
         folder = self.results.explanations(record)
-        found = load_explanations(folder)
+        found = load_explanations(folder, checked=top)
         if new := [tile for tile in top if tile not in found]:
             from napari_slide2pixel.explaining.explain import explain_tiles
             from napari_slide2pixel.models.model import shared_model
@@ -85,6 +115,7 @@ def explain_study(
     results: StrPath,
     *,
     top: int = 5,
+    lesion: str | None = None,
     model: StrPath | None = None,
     slides: StrPath | None = None,
     progress: Progress = no_progress,
@@ -97,6 +128,7 @@ def explain_study(
     Args:
         results: The folder that `score_study` wrote.
         top: The most tiles of each slide to explain.
+        lesion: The one lesion to explain. By default each of the model's.
         model: Where the model that gave the scores is now, if it has moved.
         slides: The folder that holds the slides now, if they have moved.
         progress: Called with the name of a stage, the steps done and the steps in all. An exception
@@ -113,10 +145,13 @@ def explain_study(
     faults |= {
         r.name: r.remarks for r in study.results.ranked() if r.logit is None and r.has_failed
     }
+    chosen = [study.for_lesion(lesion)] if lesion else study.by_lesion()
     for done, record in enumerate(records):
         progress(SLIDES_STAGE, done, len(records))
         try:
-            study.explain_top(record, study.places.open(record), top, progress)
+            slide = study.places.open(record)
+            for own in chosen:
+                own.explain_top(record, slide, top, progress)
         except RunError:
             raise
         except Slide2PixelError as error:

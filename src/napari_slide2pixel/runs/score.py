@@ -12,6 +12,7 @@ import pandas as pd
 
 from napari_slide2pixel.annotations.read import read_annotations
 from napari_slide2pixel.errors import RunError, Slide2PixelError
+from napari_slide2pixel.files.cache import holding_cache
 from napari_slide2pixel.files.storage import StrPath, digest, file_digest, write_record
 from napari_slide2pixel.manifests.manifest import (
     SlideEntry,
@@ -23,6 +24,7 @@ from napari_slide2pixel.manifests.manifest import (
 from napari_slide2pixel.models.card import ModelCard
 from napari_slide2pixel.models.model import Model, shared_model
 from napari_slide2pixel.progress import Notify, Progress, no_notice, no_progress
+from napari_slide2pixel.results.earlier import set_scores_aside
 from napari_slide2pixel.results.folder import CARD_COPY_FILE, RUN_FILE, ResultsFolder
 from napari_slide2pixel.results.records import Run, SlideRecord
 from napari_slide2pixel.review.verdicts import Review
@@ -35,9 +37,10 @@ from napari_slide2pixel.slides.formats import slide_name
 from napari_slide2pixel.tissue.mask import RULE
 
 _RANK_EVERY_SECONDS = 20
-_CALLING = 1  # raise it when the same features give other outlines, coverage or calls
+_CALLING = 2  # raise it when the same features give other outlines, coverage or calls
 
 
+@holding_cache()
 def score_study(
     sources: StrPath | Iterable[StrPath],
     model: Model,
@@ -59,8 +62,10 @@ def score_study(
 
     Args:
         sources: One or more slide files, folders (searched in depth) or manifests.
-        model: The model to score them with.
-        out: The results folder, new or from an earlier run with the same model.
+        model: The model to score them with, for all of its lesions.
+        out: The results folder, new or from an earlier run with the same model. A model that
+            corrections have improved can take over the old one's folder: the readers' work stays,
+            and the old scores go into `earlier`.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
         exact: Whether to compute every tile at full precision, with no screening.
@@ -73,7 +78,7 @@ def score_study(
         on_change: Called with the open results folder at the start, and after each slide.
 
     Returns:
-        The table in `ranking.csv`, with a row for each slide.
+        The table in `ranking.csv`, with a row for each slide and lesion.
 
     Raises:
         Slide2PixelError: No slide exists or one is listed twice, the folder holds another model's
@@ -103,8 +108,8 @@ def run_of(card: ModelCard, model: str, *, exact: bool) -> Run:
     return Run(
         model=model,
         model_sha256=card.head_sha256,
-        lesions=(card.lesion,),
-        caption=card.caption(),
+        lesions=card.lesion_names,
+        caption="\n".join(card.for_lesion(name).caption() for name in card.lesion_names),
         settings={"exact": exact},
     )
 
@@ -121,7 +126,14 @@ def fill_results(
     on_change: Callable[[ResultsFolder], None],
 ) -> pd.DataFrame:
     """List slides in a results folder, do the task that `tasks` gives each, and rank them."""
-    with Workers.at(scheduler, progress) as workers, ResultsFolder.writing(out, run) as results:
+
+    def make_way(old: ResultsFolder) -> bool:
+        if is_improved := old.run.model_sha256 in card.improves:
+            notify(f"The old model's scores are kept in {set_scores_aside(old)}.")
+        return is_improved
+
+    writing = ResultsFolder.writing(out, run, make_way)
+    with Workers.at(scheduler, progress) as workers, writing as results:
         write_record(results.path / CARD_COPY_FILE, card)
         listing = Listing(entries, results)
         if others := listing.others:
@@ -184,7 +196,7 @@ def _score_all(
     for index, outcome in workers.map(operator.call, jobs):
         entry, saved = listing.items[index]
         if isinstance(outcome, Slide2PixelError):
-            outcome = failed(saved, outcome, {}), None, None
+            outcome = failed(saved, outcome, {}), (), None
         listing.store(entry, *outcome)
         on_change(results)
         if time.monotonic() >= due:

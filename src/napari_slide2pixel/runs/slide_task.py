@@ -1,7 +1,7 @@
 """Scoring one slide of a study. It writes nothing but the cache, so it can run on any worker."""
 
 import io
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,23 +9,23 @@ from pathlib import Path
 from PIL import Image
 
 from napari_slide2pixel.annotations.regions import Annotations
-from napari_slide2pixel.encoders.runtimes.engine import Engine
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.manifests.manifest import SlideEntry
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.calls import UNFAMILIAR
-from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.results.records import LesionFigures, SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.runs.estimate import Work
 from napari_slide2pixel.scoring.readouts import cell_logits, pooled_features
-from napari_slide2pixel.scoring.score import rough_engine, score_slide
+from napari_slide2pixel.scoring.score import score_lesions
+from napari_slide2pixel.scoring.screens import Screen, screens
 from napari_slide2pixel.slides.slide import Slide, open_slide
 from napari_slide2pixel.tissue.plan import plan_slide
 
 _THUMBNAIL_SIDE = 160
 
-ScoredSlide = tuple[SlideRecord, Scores | None, bytes | None]
+ScoredSlide = tuple[SlideRecord, Sequence[Scores], bytes | None]
 """With no scores where the saved ones still hold."""
 
 
@@ -61,7 +61,7 @@ def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
 class SlideTask:
     """The work of scoring one slide, in a form that can be sent to a dask worker."""
 
-    score: Callable[[Slide, Progress], Scores]
+    score: Callable[[Slide, Progress], Sequence[Scores]]
     mpp: float | None
     settings_hash: str
 
@@ -73,7 +73,7 @@ class SlideTask:
         except RunError:
             raise
         except (Slide2PixelError, OSError) as error:  # a network drive can drop out at any read
-            return failed(saved, error, _identity(entry.path, slide)), None, None
+            return failed(saved, error, _identity(entry.path, slide)), (), None
 
     def _score(self, slide: Slide, saved: SlideRecord, progress: Progress) -> ScoredSlide:
         source = {
@@ -83,9 +83,9 @@ class SlideTask:
         }
         scan = _identity(slide.path, slide) | {"not_refreshed": "", "setting": ""}
         if saved.model_dump(include=set(source)) == source:
-            return saved.model_copy(update=scan), None, None
+            return saved.model_copy(update=scan), (), None
 
-        scores = self.score(slide, progress)
+        scores, *others = self.score(slide, progress)
         notes = {
             "Only the region was scored.": scores.coverage.partial,
             UNFAMILIAR: scores.is_unfamiliar,
@@ -94,6 +94,7 @@ class SlideTask:
             "status": "partial" if scores.coverage.partial else "scored",
             "message": " ".join(note for note, applies in notes.items() if applies),
             **scores.figures,
+            "other_lesions": tuple(LesionFigures.model_validate(each.figures) for each in others),
             "tiles": len(scores.grid),
             "scored_share": scores.coverage.share,
             "strangeness": scores.strangeness,
@@ -102,7 +103,8 @@ class SlideTask:
         }
         thumbnail = io.BytesIO()
         Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)
-        return saved.model_copy(update=source | scan | figures), scores, thumbnail.getvalue()
+        record = saved.model_copy(update=source | scan | figures)
+        return record, [scores, *others], thumbnail.getvalue()
 
 
 @dataclass(frozen=True)
@@ -113,17 +115,17 @@ class ModelScorer:
     exact: bool
     region: Annotations | None
 
-    def __call__(self, slide: Slide, progress: Progress) -> Scores:
+    def __call__(self, slide: Slide, progress: Progress) -> list[Scores]:
         model = self.model()
-        return score_slide(slide, model, exact=self.exact, region=self.region, progress=progress)
+        found = score_lesions(slide, model, exact=self.exact, region=self.region, progress=progress)
+        return list(found.values())
 
     def plan(self, mpp: float | None, entry: SlideEntry, progress: Progress) -> Work:
         slide, model = entry.open(mpp), self.model()
         plan = plan_slide(slide, model.card.tiling, region=self.region, progress=progress)
 
-        def rough() -> Engine | None:
-            found = None if self.exact else rough_engine(plan, model, progress)
-            return found[1] if found else None
+        def rough() -> Screen | None:
+            return None if self.exact else next(screens(plan, model, progress), None)
 
         readout = cell_logits(plan, model) if model.card.pooling else pooled_features(model.encoder)
         return Work(slide, plan.grid, model.encoder, readout, rough)

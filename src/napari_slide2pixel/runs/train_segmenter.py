@@ -21,10 +21,10 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic, draft_beside
 from napari_slide2pixel.files.storage import StrPath, require_model_place, write_record
 from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.manifests.labels import healthy_slides
 from napari_slide2pixel.manifests.manifest import (
     SlideEntry,
     doubled_slides,
-    healthy_slides,
     held_studies,
     missing_annotations,
     missing_slides,

@@ -6,7 +6,7 @@ only the tiles that are new.
 
 import uuid
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -17,6 +17,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.errors import RunError
+from napari_slide2pixel.files.cache import note_use
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import cache_folder, digest
 from napari_slide2pixel.geometry import Tile
@@ -56,9 +57,14 @@ class CachedFeatures:
         key = digest(RECIPE, _LAYOUT, source, screen)[:40]
         return cls(folder / key, corners, readout.width, readout.dtype)
 
+    def at(self, rows: NDArray[np.intp]) -> "CachedFeatures":
+        """Return the cache of only some of its tiles."""
+        return replace(self, corners=self.corners[rows])
+
     def read(self) -> Features:
         """Return the features, with NaN for each tile that is absent or damaged."""
         features: Features = np.full((len(self.corners), self.width), np.nan, self.dtype)
+        note_use(self.folder)
         wanted = {(x, y): row for row, (x, y) in enumerate(self.corners.tolist())}
         least, most = self.corners.min(axis=0), self.corners.max(axis=0)
         for path in sorted(self.folder.glob("[!.]*.zarr")):

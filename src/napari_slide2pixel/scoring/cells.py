@@ -1,13 +1,14 @@
-"""Scoring a slide cell by cell, with screening where that is faster."""
+"""A cell model at work on a slide."""
 
+import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from napari_slide2pixel.encoders.runtimes.engine import Engine, Features
-from napari_slide2pixel.geometry import Mask, Tile
+from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.models.familiarity import SAMPLE_TILES, sample_rows
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.windows import CellGrid, CellValues, TileIndices, fewest_cells
@@ -16,50 +17,75 @@ from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.scoring.outlining import Outliner
 from napari_slide2pixel.scoring.readouts import cell_logits
+from napari_slide2pixel.scoring.screens import Screen
 from napari_slide2pixel.tissue.plan import SlidePlan
 
 
 @dataclass(frozen=True)
 class ScoredCells:
-    """Each tile's logit, whether that is exact, and the foci."""
+    """Each tile's logit, how far off that may be, and the foci."""
 
     logits: NDArray[np.float64]
-    exact: Mask
+    slack: NDArray[np.float64]
+    """0 where the logit is exact."""
     foci: Foci
 
 
 class CellScorer:
-    """A cell model at work on the tiles of one grid. Cells are computed when first needed."""
+    """Scores the tiles of one grid for one lesion. Cells are computed when first needed.
+
+    The pass that computes them serves all of the model's lesions: see `for_lesion`.
+    """
 
     def __init__(
         self, plan: SlidePlan, model: Model, tiles: Sequence[Tile], watcher: Watcher | None = None
     ) -> None:
-        assert model.card.pooling
-        self._plan, self._model, pooling = plan, model, model.card.pooling
+        self._plan, self._model, self._watcher = plan, model, watcher or Watcher()
+        self.grid = CellGrid(tiles, plan.examined_cells(tiles))
+        readout = cell_logits(plan, model)
+        self.precise = TileFeatures(plan.slide, tiles, model.encoder, self._watcher, None, readout)
+        self.sample = familiar_sample(self.grid.examined.mean(axis=(1, 2)))
+        """The tiles that stand for the slide. They are always computed exactly."""
+        self._choose(model.card.chosen)
+
+    def for_lesion(self, place: int) -> "CellScorer":
+        other = copy.copy(self)
+        other._choose(place)
+        return other
+
+    def _choose(self, place: int) -> None:
+        self._place, plan, pooling = place, self._plan, self._model.card.lesions[place].pooling
+        assert pooling
         self.allowance = pooling.growth.allowance(plan.tissue_tiles) if pooling.growth else 0.0
         """What is taken off every logit, for the slide's size."""
         healthy = pooling.healthy_logit - self.allowance
         self.pooling = pooling.model_copy(update={"healthy_logit": healthy})
-        self._watcher = watcher or Watcher()
-        self.grid = CellGrid(tiles, plan.examined_cells(tiles))
         self.outliner = Outliner(plan.slide, self.grid, self.pooling)
-        self.precise = self._features(None)
-        self.sample = familiar_sample(self.grid.examined.mean(axis=(1, 2)))
-        """The tiles that stand for the slide. They are always computed exactly."""
+
+    def rough(self, screen: Screen) -> TileFeatures:
+        slide, engine = self._plan.slide, (screen.key, screen.engine)
+        return TileFeatures(
+            slide, self.grid.tiles, self._model.encoder, self._watcher, engine, screen.readout
+        )
 
     def exact_cells(
         self, indices: TileIndices | None = None, stage: str = "Scoring tiles"
     ) -> CellValues:
-        return self._as_cells(self.precise.of(indices, stage))
+        return self.as_cells(self.precise.of(indices, stage))
 
     def sample_features(self) -> Features:
-        return np.hsplit(self.precise.of(self.sample)[:, self.grid.side**2 :], 2)[0]
+        return self._means(self.sample)[:, 0]
 
     def peak_features(self, foci: Foci) -> Features:
         """Return for each focus the features of the best square of blocks in its peak's tile."""
         index = {tile: n for n, tile in enumerate(self.grid.tiles)}
         rows = np.array([index[focus.peak_tile] for focus in foci.found], np.intp)
-        return np.hsplit(self.precise.of(rows)[:, self.grid.side**2 :], 2)[1]
+        return self._means(rows)[:, 1 + self._place]
+
+    def _means(self, indices: TileIndices) -> Features:
+        lesions = len(self._model.card.lesions)
+        means = self.precise.of(indices)[:, lesions * self.grid.side**2 :]
+        return means.reshape(len(indices), 1 + lesions, self._model.encoder.features)
 
     def windows(self, cells: CellValues) -> CellValues:
         return self.grid.windows(cells, self.pooling.window, self.pooling.healthy_logit)
@@ -71,87 +97,24 @@ class CellScorer:
         size = self._plan.size
         apart = [Tile(2 * size * n, 0, size) for n in range(len(rows))]
         grid = CellGrid(apart, self.grid.examined[indices])
-        windows = grid.windows(
-            self._as_cells(rows), self.pooling.window, self.pooling.healthy_logit
-        )
+        windows = grid.windows(self.as_cells(rows), self.pooling.window, self.pooling.healthy_logit)
         return np.asarray(windows.max(axis=(1, 2)), float)
 
-    def score(self, screen: tuple[object, Engine] | None) -> ScoredCells:
-        """Score all tiles: exactly, or roughly and then exactly where it matters."""
-        if screen and (screened := self._screened(self._features(screen))):
-            return screened
+    def score_exactly(self) -> ScoredCells:
         cells = self.exact_cells()
-        return self._outlined(cells, self.windows(cells), np.ones(len(cells), bool))
+        return self.outlined(cells, self.windows(cells), np.zeros(len(cells)))
 
-    def _screened(self, rough: TileFeatures) -> ScoredCells | None:
-        """Keep the promise of screening, with the exact path's foci; None if it cannot pay."""
-        grid, sample = self.grid, self.sample
-        known = np.full(len(grid.tiles), np.nan)
-        known[sample] = self.tile_logits_alone(sample, self.precise.of(sample, "Confirming tiles"))
-        first_look = self.tile_logits_alone(sample, rough.of(sample, "Screening tiles"))
-        doubtful = screening.could_be_off(*screening.corrected(first_look, known[sample]))
-        if doubtful.mean() > screening.MOST_CONFIRMED:
-            return None
-
-        rows = rough.of(None, "Screening tiles")
-        if not np.isfinite(rows).all():  # half precision can overflow
-            return None
-        alone, rough_cells = self.tile_logits_alone(grid.all, rows), self._as_cells(rows)
-        while True:
-            is_known = ~np.isnan(known)
-            estimates, margin = screening.corrected(alone, known)
-            cells = rough_cells + np.float32(np.mean(estimates - alone))
-            cells[is_known] = self.exact_cells(np.flatnonzero(is_known))
-            windows = self.windows(cells)
-            is_settled, needed = self._in_doubt(windows, is_known, margin)
-            if not needed.size:
-                scored = self._outlined(cells, windows, is_settled)
-                # An outline depends on no cell beyond the tiles that touch it.
-                on_foci = {tile for focus in scored.foci.found for tile in focus.tile_logits}
-                beside = grid.neighbours(np.flatnonzero([tile in on_foci for tile in grid.tiles]))
-                if not (needed := beside[~is_known[beside]]).size:
-                    return scored
-            known[needed] = self.tile_logits_alone(
-                needed, self.precise.of(needed, "Confirming tiles")
-            )
-
-    def _in_doubt(
-        self, windows: CellValues, is_known: Mask, margin: screening.Logits
-    ) -> tuple[Mask, TileIndices]:
-        """Return the tiles whose logit is exact, and those to compute next to keep the promise."""
-        grid, window = self.grid, self.pooling.window
-        rough_cells = grid.examined & ~is_known[:, None, None]
-        is_rough = grid.sums(rough_cells, grid.all, window) > 0.5
-        # A window at a tile's border has its neighbours' errors too.
-        slack = is_rough * grid.highest_around(margin).astype(np.float32)[:, None, None]
-        highest, lowest = windows + slack, (windows - slack).max(axis=(1, 2))
-        rivals = is_rough & grid.examined & (highest >= lowest[:, None, None])
-        is_settled, logits = ~rivals.any(axis=(1, 2)), windows.max(axis=(1, 2))
-
-        bar = np.sort(lowest)[-min(screening.TOP_TILES, len(lowest))]
-        is_off = screening.could_be_off(logits.astype(float), slack.max(axis=(1, 2)).astype(float))
-        doubtful = np.flatnonzero(~is_settled & (is_off | (highest.max(axis=(1, 2)) >= bar)))
-        # The highest first: they raise the bar, and sharpen the margin for the rest.
-        doubtful = doubtful[np.argsort(-logits[doubtful], kind="stable")]
-        chosen = np.isin(grid.all, doubtful[: max(screening.TOP_TILES, len(doubtful) // 2)])
-        near = grid.neighbours(np.flatnonzero(chosen))
-        seen = grid.sums(rivals & chosen[:, None, None], near, window) > 0.5
-        return is_settled, near[(seen & rough_cells[near]).any(axis=(1, 2))]
-
-    def _outlined(self, cells: CellValues, windows: CellValues, exact: Mask) -> ScoredCells:
+    def outlined(
+        self, cells: CellValues, windows: CellValues, slack: NDArray[np.float64]
+    ) -> ScoredCells:
         foci = self.outliner.foci(cells, windows)
-        return ScoredCells(windows.max(axis=(1, 2)).astype(float), exact, foci)
+        return ScoredCells(windows.max(axis=(1, 2)).astype(float), slack, foci)
 
-    def _features(self, screen: tuple[object, Engine] | None) -> TileFeatures:
-        plan, model = self._plan, self._model
-        readout = cell_logits(plan, model, rough=screen is not None)
-        return TileFeatures(
-            plan.slide, self.grid.tiles, model.encoder, self._watcher, screen, readout
-        )
-
-    def _as_cells(self, rows: Features) -> CellValues:
+    def as_cells(self, rows: Features) -> CellValues:
+        """Return this lesion's logits, from the rows of a readout."""
         side = self.grid.side
-        return rows[:, : side**2].reshape(-1, side, side) - np.float32(self.allowance)
+        own = rows[:, self._place * side**2 :][:, : side**2]
+        return own.reshape(-1, side, side) - np.float32(self.allowance)
 
 
 def familiar_sample(examined_shares: NDArray[np.floating], size: int = SAMPLE_TILES) -> TileIndices:

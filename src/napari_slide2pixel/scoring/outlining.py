@@ -28,7 +28,6 @@ from napari_slide2pixel.results.foci import Foci, Focus
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.morphology import grown, small_parts
 
-_EDGE_HEIGHT = 0.52  # of the peak above healthy tissue
 # As shares of a block's side:
 _SMOOTHING, _PEAK_REACH, _SMALLEST_FOCUS = 3 / 8, 1.5, 0.5
 _COLOUR_NOISE = 0.017  # differences in optical density below this guide no edge
@@ -90,7 +89,7 @@ class Outliner:
                 grid.widened(excess, new, reach), (1, *[2 * reach + 1] * 2)
             )
             peaks = peaks[:, reach : reach + inner, reach : reach + inner]
-            level = _EDGE_HEIGHT * np.maximum(peaks, CUT_OFF_LOGIT - healthy)
+            level = self._pooling.edge * np.maximum(peaks, CUT_OFF_LOGIT - healthy)
             own = np.nan_to_num((self.smoothed(logits, new) - healthy) / level - 1, nan=-1)
             heights |= dict(zip(new.tolist(), own.clip(-_STEEPEST, _STEEPEST), strict=True))
             new = np.setdiff1d(grid.neighbours(new[(own > 0).any(axis=(1, 2))]), list(heights))

@@ -2,16 +2,16 @@
 
 import zlib
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.encoder import Encoder
+from napari_slide2pixel.encoders.first_look import SHRINK, shrunk
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.files.storage import digest
 from napari_slide2pixel.geometry import Mask, Pixels, Tile
-from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK, SQUARES
 from napari_slide2pixel.tissue.plan import SlidePlan
@@ -48,6 +48,43 @@ def block_features(plan: SlidePlan, encoder: Encoder) -> Readout:
     return Readout(("blocks", examined), width, reduce, np.float16)
 
 
+def first_look_blocks(plan: SlidePlan, look: Encoder) -> Readout:
+    """Return the readout of the first look's blocks, which lie as those of `block_features` do."""
+
+    def reduce(tiles: Sequence[Tile], features: Features) -> Features:
+        shares, weights = _blocks(plan.examined_cells(tiles))
+        side = look.cells or 0
+        weights = weights.reshape(len(tiles), BLOCKS**2, side, SHRINK, side, SHRINK).sum((3, 5))
+        cells = features.reshape(len(tiles), look.features, -1)
+        means = _weighted(cells, weights.reshape(len(tiles), BLOCKS**2, -1))
+        return np.hstack([shares, means.reshape(len(tiles), -1)])
+
+    plain = block_features(plan, look)
+    key = (plain.key, look.card.key)
+    return replace(plain, key=key, reduce=reduce, alter=lambda tile, pixels: shrunk(pixels))
+
+
+def first_look_logits(model: Model, look: Encoder) -> Readout:
+    """Return the readout of the first look: its estimates, laid out as `cell_logits` are."""
+    assert look.cells
+    looks = np.stack([each.head.get_buffer("look") for each in model.by_lesion()])
+    weights, biases, side = looks[:, :-1], looks[:, -1:], look.cells
+
+    def reduce(tiles: Sequence[Tile], features: Features) -> Features:
+        cells = features.reshape(len(tiles), look.features, -1)
+        logits = (np.einsum("lc,tcn->tln", weights, cells) + biases).reshape(-1, side, side)
+        return np.asarray(logits.repeat(SHRINK, 1).repeat(SHRINK, 2).reshape(len(tiles), -1))
+
+    key = ("first look", look.card.key, digest(looks.tolist()))
+    width = len(looks) * (SHRINK * side) ** 2
+    return Readout(key, width, reduce, np.float16, lambda tile, pixels: shrunk(pixels))
+
+
+def block_shares(cells: Mask) -> Features:
+    """Return (tiles, blocks): the share of each block that some of its cells fill."""
+    return _blocks(cells)[0]
+
+
 def _blocks(examined: Mask) -> tuple[Features, Features]:
     """Return each block's examined share, and the (tiles, blocks, cells) weights of its mean."""
     side = examined.shape[-1]
@@ -74,30 +111,33 @@ def split_blocks(rows: Features) -> tuple[Features, Features]:
 
 
 def cell_logits(plan: SlidePlan, model: Model, *, rough: bool = False) -> Readout:
-    """Return the readout for scoring cells: their logits, row by row.
+    """Return the readout for scoring cells: each lesion's logits, row by row.
 
-    Unless it is for `rough` screening, two sets of mean features follow, by which what is
-    unfamiliar is told: those of the examined cells, and those of the best square of blocks.
+    Unless it is for `rough` screening, mean features follow, by which what is unfamiliar is told:
+    those of the examined cells, and for each lesion those of the best square of blocks.
     """
-    assert isinstance(model.head, CellHead)
-    weight, bias = model.head.weight[0].numpy(), model.head.bias[0].item()
-    count = model.head.pooling.cells**2
+    weights, biases = (
+        np.concatenate([each.head.get_parameter(name) for each in model.by_lesion()])
+        for name in ("weight", "bias")
+    )
+    assert model.encoder.cells
+    (lesions, channels), count = weights.shape, model.encoder.cells**2
 
     def reduce(tiles: Sequence[Tile], features: Features) -> Features:
-        cells = features.reshape(len(tiles), len(weight), count)
-        logits: Features = np.einsum("c,tcn->tn", weight, cells) + np.float32(bias)
+        cells = features.reshape(len(tiles), channels, count)
+        logits: Features = np.einsum("lc,tcn->tln", weights, cells) + biases[:, None]
         if rough:
-            return logits
+            return logits.reshape(len(tiles), -1)
         shares, blocks = _blocks(plan.examined_cells(tiles))
         whole = shares / shares.sum(axis=1, keepdims=True).clip(1e-6)
-        best = best_square(shares, np.einsum("tbn,tn->tb", blocks, logits))
-        means = _weighted(cells, np.einsum("stb,tbn->tsn", np.stack([whole, best]), blocks))
-        return np.hstack([logits, means.reshape(len(tiles), -1)])
+        best = [best_square(shares, own) for own in np.einsum("tbn,tln->ltb", blocks, logits)]
+        means = _weighted(cells, np.einsum("stb,tbn->tsn", np.stack([whole, *best]), blocks))
+        return np.hstack([logits.reshape(len(tiles), -1), means.reshape(len(tiles), -1)])
 
-    key = ("cell logits", digest(weight.tolist(), bias))
+    key = ("cell logits", digest(weights.tolist(), biases.tolist()))
     if rough:
-        return Readout(key, count, reduce, np.float16)
-    return Readout(key, count + 2 * len(weight), reduce)
+        return Readout(key, lesions * count, reduce, np.float16)
+    return Readout(key, lesions * count + (1 + lesions) * channels, reduce)
 
 
 def _weighted(cells: Features, weights: NDArray[np.float32]) -> Features:

@@ -1,7 +1,7 @@
 """Screen every tile roughly, then compute exactly each one whose error could matter.
 
-The promise: the slide's score and its top tiles are the exact path's, and every other tile is
-within the tolerance and on the same side of 0.5.
+The promise for a tile model: the slide's score and its top tiles are the exact path's, and every
+other tile is within the tolerance and on the same side of 0.5.
 """
 
 from collections.abc import Callable
@@ -16,10 +16,11 @@ from napari_slide2pixel.results.calls import CUT_OFF_LOGIT
 
 Logits = NDArray[np.float64]
 
+SCREENING, CONFIRMING = "Screening tiles", "Confirming tiles"
 TOP_TILES, TOLERANCE = 10, 0.05
 FEWEST_TILES = 100
 """On a smaller slide the tiles that are always exact leave little to save."""
-_DEVIATIONS, _BEYOND_THE_WORST = 4.0, 1.25
+DEVIATIONS, BEYOND_THE_WORST = 4.0, 1.25
 MOST_CONFIRMED = 0.5  # beyond this share, screening would not pay
 
 
@@ -57,8 +58,8 @@ def corrected(screened: Logits, known: Logits) -> tuple[Logits, Logits]:
         return screened, np.full(len(screened), np.inf)
     measured = measured[np.argsort(screened[measured])]
     errors = (known - screened)[measured]
-    usual = _DEVIATIONS * errors.std(ddof=1)
-    worst = _BEYOND_THE_WORST * np.maximum.accumulate(np.r_[0, np.abs(errors - errors.mean())])
+    usual = DEVIATIONS * errors.std(ddof=1)
+    worst = BEYOND_THE_WORST * np.maximum.accumulate(np.r_[0, np.abs(errors - errors.mean())])
     # Errors grow with the lesion's signal, so a tile's worst case is not one from far above it.
     reach = np.searchsorted(screened[measured], screened + 2 * max(usual, worst[-1]), "right")
     return screened + errors.mean(), np.maximum(usual, worst[reach])

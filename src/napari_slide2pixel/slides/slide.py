@@ -10,7 +10,8 @@ import numpy as np
 from PIL import Image
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.files.storage import StrPath, digest, file_digest
+from napari_slide2pixel.files.hashes import file_digests
+from napari_slide2pixel.files.storage import StrPath, digest
 from napari_slide2pixel.geometry import Box, Pixels, Tile
 from napari_slide2pixel.slides import pixel_size
 from napari_slide2pixel.slides.backends import open_scan
@@ -68,8 +69,8 @@ class Slide:
 
     @cached_property
     def content_hash(self) -> str:
-        """A hash of the files that hold the pixels. The first use may read them all."""
-        return digest(*map(file_digest, self._scan.files()))
+        """A hash of the files that hold the pixels. They are read whole once, and then known."""
+        return digest(*file_digests(list(self._scan.files())))
 
     @cached_property
     def pyramid(self) -> list["da.Array"]:

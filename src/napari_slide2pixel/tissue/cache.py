@@ -4,6 +4,7 @@ from contextlib import suppress
 
 import numpy as np
 
+from napari_slide2pixel.files.cache import note_use
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import DAMAGED_ARRAYS, cache_folder, digest
 from napari_slide2pixel.progress import Progress
@@ -17,6 +18,7 @@ _READING = 2
 def cached_tissue(slide: Slide, progress: Progress) -> TissueMask:
     key = digest(RULE, _READING, slide.require_mpp(), slide.content_hash)
     path = cache_folder() / "tissue" / f"{key[:40]}.npz"
+    note_use(path)
     with (
         suppress(*DAMAGED_ARRAYS),
         path.open("rb") as file,

@@ -53,7 +53,19 @@ class BlockBags(Bags):
     Attributes:
         places: For each slide, its tiles as (column, row) of its grid.
         disturbances: For each slide, how the blocks of a few tiles moved when these were disturbed.
+        areas: For each slide, its tissue in full tiles, where a bag may hold only some of them.
     """
 
     places: Sequence[NDArray[np.integer]]
     disturbances: Sequence[Sequence[NDArray[np.float32]]]
+    areas: Sequence[float] | None = None
+
+    def labelled(self, indices: Indices, labels: NDArray[np.int64]) -> "BlockBags":
+        """Return some of the bags, with one lesion's labels."""
+        return BlockBags(
+            [self.items[index] for index in indices],
+            labels,
+            [self.places[index] for index in indices],
+            [self.disturbances[index] for index in indices],
+            self.areas and [self.areas[index] for index in indices],
+        )

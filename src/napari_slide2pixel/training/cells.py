@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -9,16 +10,29 @@ from numpy.typing import NDArray
 from scipy import ndimage, optimize
 from scipy.special import expit
 
+from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.models.card import Growth, Pooling
 from napari_slide2pixel.models.cell_head import CellHead
-from napari_slide2pixel.models.windows import BLOCKS, fewest_cells, in_parts, window_of
+from napari_slide2pixel.models.windows import (
+    BLOCKS,
+    block_places,
+    fewest_cells,
+    in_parts,
+    window_of,
+)
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.training.bags import BlockBags, Indices
-from napari_slide2pixel.training.cell_filters import STARTS, Filters, candidate_names, fit_filters
+from napari_slide2pixel.training.blocks import MARKED_HEALTHY, Filters, Known
+from napari_slide2pixel.training.cell_filters import (
+    STARTS,
+    candidate_names,
+    fit_filters,
+)
 from napari_slide2pixel.training.cut_off import choose_cut_off
 from napari_slide2pixel.training.figures import Logits, SlideLabels, cross_entropy
+from napari_slide2pixel.training.marks import Marks, fit_edge
 from napari_slide2pixel.training.records import CellChoice
 
 WINDOW_BLOCKS = (2, 1, 3, 4)
@@ -37,6 +51,14 @@ class CellFit:
     fold_choices: list[CellChoice]
     test_logits: Logits
     """Each slide's, from a scorer that did not see its part, and a choice made on the others."""
+    unseen: Filters
+    """The chosen scorer, in logits, of each fit: leaving out each part in turn, and last none."""
+
+    def block_logits(self, means: Features, fit: int = -1) -> Features:
+        """Return (tiles, blocks) from (tiles, blocks, channels)."""
+        weight, bias = self.unseen.weights[fit, 0], self.unseen.biases[fit, 0]
+        parts = (torch.from_numpy(means[part]).float() @ weight for part in in_parts(len(means)))
+        return np.asarray(torch.cat(list(parts)) + bias)
 
 
 def fit_cells(
@@ -45,9 +67,19 @@ def fit_cells(
     cells: int,
     sensitivity: float,
     progress: Progress,
+    marked: Sequence[tuple[int | None, Marks]] = (),
+    most_healthy: float = MARKED_HEALTHY,
+    before: CellChoice | None = None,
 ) -> CellFit:
-    """Train on tiles of `cells` a side. Every part is tested once."""
-    filters, labels = fit_filters(bags, parts, progress), bags.labels
+    """Train on tiles of `cells` a side. Every part is tested once.
+
+    Each of `marked` comes with the part that must be tested without it, or with None. Their
+    healthy blocks make up `most_healthy` of the background, at the most. The choice of `before`
+    stands unless another is clearly better.
+    """
+    ill, sound = ([(n, own.blocks(of_lesion=it)) for n, own in marked] for it in (True, False))
+    known = Known(ill, sound, most_healthy)
+    filters, labels = fit_filters(bags, parts, known, progress), bags.labels
     halves = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS), 2))
     tiles = np.empty(len(bags))
     for fold, part in enumerate(parts):
@@ -56,23 +88,31 @@ def fit_cells(
             rows = np.asarray(bags.items[index])
             halves[index] = _top_windows(rows, bags.places[index], filters, fold, cells)
             tiles[index] = split_blocks(rows)[0].sum(dtype=float) / BLOCKS**2
-    tops = halves.max(axis=-1)
+    tops, tiles = halves.max(axis=-1), np.array(bags.areas or tiles)
 
     test_logits, fold_choices = np.empty(len(bags)), []
     for part in parts:
         others = np.setdiff1d(np.arange(len(bags)), part)
-        choice, place = _choose(tops[others], labels[others], cells, sensitivity)
+        choice, place = _choose(tops[others], labels[others], cells, sensitivity, before)
         test_logits[part] = choice.slope * (tops[part][:, *place] - choice.cut_off)
         fold_choices.append(choice)
 
-    choice, place = _choose(tops, labels, cells, sensitivity)
-    weight, bias = filters.weights[-1, place[0]], filters.biases[-1, place[0]]
+    choice, place = _choose(tops, labels, cells, sensitivity, before)
     healthy = -choice.slope * choice.cut_off
     healthy_halves = choice.slope * halves[labels == 0][:, *place] + healthy
     growth = _growth(healthy_halves, tiles[labels == 0])
-    pooling = Pooling(cells=cells, window=choice.window, healthy_logit=healthy, growth=growth)
-    head = CellHead(choice.slope * weight[None], choice.slope * bias[None] + healthy, pooling)
-    return CellFit(head.eval(), choice, fold_choices, test_logits)
+    weights, biases = (each[:, place[0], None] for each in (filters.weights, filters.biases))
+
+    def heights(fit: int, means: Features) -> Features:
+        return np.asarray((means @ weights[fit, 0].numpy() + biases[fit].item()) / choice.cut_off)
+
+    edge = fit_edge([(own, partial(heights, -1 if n is None else n)) for n, own in marked])
+    pooling = Pooling(
+        cells=cells, window=choice.window, healthy_logit=healthy, growth=growth, edge=edge
+    )
+    unseen = Filters(choice.slope * weights, choice.slope * biases + healthy)
+    head = CellHead(unseen.weights[-1].clone(), unseen.biases[-1].clone(), pooling)
+    return CellFit(head.eval(), choice, fold_choices, test_logits, unseen)
 
 
 def _top_windows(
@@ -86,9 +126,7 @@ def _top_windows(
             for part in in_parts(len(rows))
         ]
     )
-    down, across = np.divmod(np.arange(BLOCKS**2), BLOCKS)
-    corners = (places - places.min(axis=0)) * BLOCKS
-    ys, xs = (corners[:, 1, None] + down).ravel(), (corners[:, 0, None] + across).ravel()
+    ys, xs = (each.ravel() for each in block_places(places))
     planes = np.zeros((1 + scores.shape[1], ys.max() + 1, xs.max() + 1), np.float32)
     planes[:, ys, xs] = shares.ravel() * np.vstack([np.ones(len(scores)), scores.T])
     planes = np.pad(planes, [(0, 0), *[(max(WINDOW_BLOCKS) // 2,) * 2] * 2])
@@ -115,14 +153,25 @@ def _growth(halves: NDArray[np.float64], tiles: NDArray[np.float64]) -> Growth:
 
 
 def _choose(
-    tops: NDArray[np.float64], labels: SlideLabels, cells: int, sensitivity: float
+    tops: NDArray[np.float64],
+    labels: SlideLabels,
+    cells: int,
+    sensitivity: float,
+    before: CellChoice | None,
 ) -> tuple[CellChoice, tuple[int, int]]:
     """Return the candidate and window that best tell the slides apart, and their indices."""
     overlaps = {at: _overlap(tops[:, *at], labels) for at in np.ndindex(tops.shape[1:])}
     best = min(overlaps.values(), key=np.mean)
     ties = [at for at, overlap in overlaps.items() if _is_tied(overlap, best, labels)]
-    starts = [STARTS.index(start) for _, start in candidate_names()]
-    candidate, window = min(ties, key=lambda at: (at[1], starts[at[0]], overlaps[at].mean()))
+    starts = [(not shrinkage, STARTS.index(start)) for shrinkage, start in candidate_names()]
+    kept = before and (before.shrinkage, before.start, before.window)
+    is_new = {
+        at: (*candidate_names()[at[0]], window_of(WINDOW_BLOCKS[at[1]], cells)) != kept
+        for at in ties
+    }
+    candidate, window = min(
+        ties, key=lambda at: (is_new[at], at[1], starts[at[0]], overlaps[at].mean())
+    )
     chosen = tops[:, candidate, window]
     cut_off = max(choose_cut_off(chosen, labels, sensitivity), _LOWEST_CUT_OFF)
     slope = optimize.minimize_scalar(

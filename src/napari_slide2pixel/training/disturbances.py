@@ -52,10 +52,11 @@ def disturbed_blocks(plan: SlidePlan, encoder: Encoder) -> Readout:
     return replace(plain, key=(plain.key, "disturbed", _RECIPE), reduce=reduce, alter=alter)
 
 
-def choose_tiles(plan: SlidePlan, wanted: int) -> TileIndices:
-    """Return the tiles of a slide to make copies of: a few of the fuller ones."""
-    count = min(wanted, _MOST_A_SLIDE, max(1, len(plan.grid) // _TILES_A_COPY))
-    return familiar_sample(plan.examined_cells(plan.grid).mean(axis=(1, 2)), count)
+def choose_tiles(plan: SlidePlan, wanted: int, among: TileIndices) -> TileIndices:
+    """Return the tiles of a slide to make copies of: a few of the fuller ones among some."""
+    count = min(wanted, _MOST_A_SLIDE, max(1, len(among) // _TILES_A_COPY))
+    shares = plan.examined_cells([plan.grid[n] for n in among]).mean(axis=(1, 2))
+    return among[familiar_sample(shares, count)]
 
 
 def changes(plain: Features, disturbed: Features) -> list[Features]:
@@ -98,7 +99,8 @@ def _band(rng: np.random.Generator) -> Mask:
 
 def _covered(pixels: Pixels, blocks: Mask, rng: np.random.Generator) -> Pixels:
     """Return a tile with glass, or less often pen, in the place of some blocks."""
-    where = np.kron(blocks, np.ones((len(pixels) // BLOCKS,) * 2, bool))[..., None]
+    block = np.arange(len(pixels)) * BLOCKS // len(pixels)
+    where = blocks[np.ix_(block, block)][..., None]
     if rng.random() < 0.7:
         return np.where(where, np.uint8(rng.integers(230, 256)), pixels)
     return np.where(where, (pixels * rng.uniform(0.1, 0.9, 3)).astype(np.uint8), pixels)

@@ -19,7 +19,7 @@ from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.cells import familiar_sample
 from napari_slide2pixel.scoring.readouts import best_square, split_blocks
 from napari_slide2pixel.training.bags import Bags, BlockBags, Indices
-from napari_slide2pixel.training.cells import fit_cells
+from napari_slide2pixel.training.cells import CellFit
 from napari_slide2pixel.training.cut_off import choose_cut_off
 from napari_slide2pixel.training.figures import ranks_above_chance, slide_figures
 from napari_slide2pixel.training.fit import HeadChoice, fit_with_restarts, nothing_learned
@@ -74,16 +74,10 @@ def train_tile_head(
     return TrainedHead(final.head, fit_record(final, studies), folds, tested, familiar)
 
 
-def train_cell_head(
-    bags: BlockBags,
-    studies: Sequence[str],
-    split: Split,
-    cells: int,
-    sensitivity: float,
-    progress: Progress,
+def judge_cell_head(
+    fit: CellFit, bags: BlockBags, studies: Sequence[str], split: Split, progress: Progress
 ) -> TrainedHead:
-    """Train a cell model on block features. A tile has `cells` a side."""
-    fit = fit_cells(bags, split.parts, cells, sensitivity, progress)
+    """Return a cell model's fit with its records, unless it could be chance."""
     everyone = np.arange(len(bags))
 
     def record(choice: CellChoice, slides: Indices) -> FitRecord:

@@ -1,8 +1,13 @@
 """metrics.json: what training measured. Imports no torch."""
 
+from pathlib import Path
 from typing import Literal
 
+import pandas as pd
 from pydantic import BaseModel
+
+from napari_slide2pixel.files.storage import unguarded
+from napari_slide2pixel.files.text import words
 
 METRICS_FILE, PREDICTIONS_FILE = "metrics.json", "predictions.csv"
 
@@ -46,7 +51,8 @@ class CellChoice(BaseModel, frozen=True):
 
     Attributes:
         start: The first guess at the lesion that the scorer grew from.
-        shrinkage: How far the covariance of healthy tissue was shrunk.
+        shrinkage: How far the covariance of healthy tissue was shrunk. 0 stands for a scorer that
+            was sharpened by logistic regression.
         window: The window's side, in cells.
         cut_off: The window mean that gets a score of 0.5, in standard deviations of healthy blocks.
         slope: Logits for each such standard deviation.
@@ -94,11 +100,46 @@ class FoldRecord(FitRecord, SlideFigures, frozen=True):
     test_studies: list[str]
 
 
+class Improvement(BaseModel, frozen=True):
+    """What a reader's corrections gave, and how the old and the new model compare.
+
+    Attributes:
+        verdicts: The slides that a verdict, or an outline, labelled.
+        lesion_marks: The slides with confirmed or drawn outlines.
+        healthy_marks: The slides with dismissed or redrawn foci.
+        before: The old model on the test slides of both that no correction touched, if any.
+        after: The new model on the same slides.
+    """
+
+    verdicts: int
+    lesion_marks: int
+    healthy_marks: int
+    before: SlideFigures | None = None
+    after: SlideFigures | None = None
+
+
+class Recipe(BaseModel, frozen=True):
+    """What a model was trained from, so that corrections can be added to it.
+
+    Attributes:
+        manifest: The manifest's absolute path.
+        hold_out: The studies that took no part.
+        mpp: The pixel size that was given in the place of the files' own.
+        corrections: The results folders whose corrections were used.
+    """
+
+    manifest: str
+    hold_out: tuple[str, ...] = ()
+    mpp: float | None = None
+    corrections: tuple[str, ...] = ()
+
+
 class TrainingMetrics(BaseModel, frozen=True):
     """What cross-validation measured. `train_model` returns it and saves it as `metrics.json`.
 
     Attributes:
         format_version: The version of the file's format.
+        lesion: The lesion that these figures are of: the model's first.
         auc_mean: The mean of the folds' ROC AUC on their test slides.
         auc_std: The standard deviation of the same.
         pooled: The figures over all folds' test slides together.
@@ -110,9 +151,14 @@ class TrainingMetrics(BaseModel, frozen=True):
         left_out: A message for each labelled slide that could not be used.
         folds: Each fold's training and figures.
         final: The training of the model that was saved.
+        improvement: What came of a reader's corrections, if any were used.
+        other_lesions: The same record for each of the model's other lesions.
+        not_learned: For each lesion that was left out of the model, the reason.
+        recipe: What it was trained from.
     """
 
     format_version: Literal[1, 2] = 2
+    lesion: str = ""
     auc_mean: float
     auc_std: float
     pooled: SlideFigures
@@ -123,3 +169,19 @@ class TrainingMetrics(BaseModel, frozen=True):
     left_out: list[str]
     folds: list[FoldRecord]
     final: FitRecord
+    improvement: Improvement | None = None
+    other_lesions: "list[TrainingMetrics]" = []
+    not_learned: dict[str, str] = {}
+    recipe: Recipe | None = None
+
+    def by_lesion(self) -> "list[TrainingMetrics]":
+        """Return the record of each lesion, this one first."""
+        return [self, *self.other_lesions]
+
+
+def read_predictions(model: Path, lesion: str) -> pd.DataFrame:
+    """Return the test slides of one of a model's lesions."""
+    texts = dict.fromkeys(("slide", "study", "lesion"), str)
+    table = pd.read_csv(model / PREDICTIONS_FILE, dtype=texts, keep_default_na=False)
+    table["slide"] = table["slide"].map(unguarded)
+    return table[table["lesion"].map(words) == words(lesion)] if "lesion" in table else table

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.training.bags import Indices
@@ -14,6 +14,7 @@ from napari_slide2pixel.training.figures import SlideLabels
 FOLDS = 5
 PARTS = 10  # one tests, one validates and eight train
 FEWEST_PARTS = 3
+_MOST_TIMES = 5
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,23 @@ def split_slides(
     if len(parts) < FOLDS:
         notes.append(f"The data allow only {len(parts)} folds, split by {by}, in place of {FOLDS}.")
     return Split(by, parts, notes)
+
+
+def balancing(labels: SlideLabels, others: NDArray[np.bool_]) -> tuple[Indices, float]:
+    """Return slides to count again, so that another lesion no longer tells of this one.
+
+    `others` is (slides, lesions). The one to balance is that which is commonest with this lesion,
+    against without it. The difference of those two shares is returned too.
+    """
+    bonds = others[labels == 1].mean(axis=0) - others[labels == 0].mean(axis=0)
+    if not (bonds.size and bonds.max() > 0):
+        return np.zeros(0, np.intp), 0.0
+    other, counts = others[:, bonds.argmax()].astype(int), np.zeros((2, 2))
+    np.add.at(counts, (labels, other), 1)
+    weights = counts.sum(axis=0) / counts.clip(1)
+    times = (weights / weights.min(axis=1, keepdims=True)).round().clip(1, _MOST_TIMES)
+    copies = np.repeat(np.arange(len(labels)), times[labels, other].astype(int) - 1)
+    return copies, float(bonds.max())
 
 
 def deal(labels: SlideLabels, groups: ArrayLike, most_parts: int, seed: int) -> list[Indices]:

@@ -1,5 +1,6 @@
 """The encoder in 8-bit integers, for screening."""
 
+import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,11 +11,17 @@ from onnx import TensorProto, helper
 
 from napari_slide2pixel.encoders.card import Calibration
 from napari_slide2pixel.encoders.runtimes.engine import available_cores
-from napari_slide2pixel.encoders.runtimes.onnx_engine import INPUT, open_session
+from napari_slide2pixel.encoders.runtimes.onnx_engine import INPUT, open_session, sums_in_32_bits
 from napari_slide2pixel.geometry import Pixels
 
+INT8_VARIABLE = "SLIDE2PIXEL_INT8"
 _QUANTISED = ["Conv", "Add", "Relu", "MaxPool"]
 _AT_THE_ENDS = ["Cast", "Sub", "Div", "Transpose", "Reshape", "ReduceMean", "Gemm", "AveragePool"]
+
+
+def is_allowed() -> bool:
+    """Tell whether the user has left 8-bit arithmetic switched on."""
+    return os.environ.get(INT8_VARIABLE, "").strip().lower() not in ("0", "no", "off", "false")
 
 
 def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration | None:
@@ -52,7 +59,7 @@ def quantised(graph: Path, calibration: Calibration) -> bytes:
     quantiser = QDQQuantizer(
         model,
         per_channel=True,
-        reduce_range=False,
+        reduce_range=not sums_in_32_bits(),
         weight_qType=QuantType.QInt8,
         activation_qType=QuantType.QUInt8,
         tensors_range=TensorsData(CalibrationMethod.MinMax, ranges),

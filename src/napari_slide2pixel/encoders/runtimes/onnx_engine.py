@@ -12,24 +12,25 @@ import onnxruntime
 from onnx import TensorProto, helper
 
 from napari_slide2pixel.encoders.runtimes.engine import Features, available_cores, give_memory_back
-from napari_slide2pixel.files.storage import cache_folder, digest, file_digest, write_bytes
+from napari_slide2pixel.files.cache import note_use
+from napari_slide2pixel.files.hashes import file_digests
+from napari_slide2pixel.files.storage import cache_folder, digest, write_bytes
 from napari_slide2pixel.geometry import Pixels
 
 INPUT = "tile"
 
 
-def open_session(graph: Path | bytes, *, widen_int8: bool = False) -> onnxruntime.InferenceSession:
+def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
-    options.add_session_config_entry("session.x64quantprecision", str(int(widen_int8)))
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 
 @functools.cache
-def has_fast_int8() -> bool:
+def sums_in_32_bits() -> bool:
     """Tell whether the processor sums 8-bit products in 32 bits, as with VNNI or on Arm.
 
-    Others saturate at 16 bits, and the way around that is no faster than float32.
+    Others saturate at 16 bits, unless the weights keep to 7.
     """
     weights = onnx.numpy_helper.from_array(np.full((64, 16), 127, np.int8), "b")
     graph = helper.make_graph(
@@ -50,7 +51,7 @@ class OnnxEngine:
     batch_size = 1
 
     def __init__(self, graph: Path | bytes) -> None:
-        self._session = open_session(graph, widen_int8=not has_fast_int8())
+        self._session = open_session(graph)
         self.workers = available_cores()
         self._cores = threading.Semaphore(self.workers)  # several slides may share the engine
 
@@ -65,8 +66,9 @@ def cached_graph(key: object, build: Callable[[], bytes]) -> Path:
     The file is named by its hash, so a damaged one is never used.
     """
     folder = cache_folder() / "graphs" / digest(key, onnxruntime.__version__)[:24]
+    note_use(folder)
     for path in sorted(folder.glob("[!.]*.onnx")):
-        if file_digest(path).startswith(path.stem):
+        if file_digests([path])[0].startswith(path.stem):
             return path
     graph = build()
     path = folder / f"{hashlib.sha256(graph).hexdigest()[:24]}.onnx"

@@ -161,6 +161,7 @@ class Navigation:
                 layer.edge_width = layer.current_edge_width = thinner
         for role, own in (
             (Role.OUTLINES, width),
+            (Role.OTHER_LESIONS, width / 2),
             (Role.DISMISSED_FOCI, width),
             (Role.PATCHES, width),
             (Role.FRAME, thinner),

@@ -12,7 +12,13 @@ from napari_slide2pixel.geometry import Mask, Tile, ceil_div
 from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.placement import Points, to_data
-from napari_slide2pixel.plugin.canvas.tile_mosaic import Cell, Paint, TileMosaic, mosaic_pyramid
+from napari_slide2pixel.plugin.canvas.tile_mosaic import (
+    Cell,
+    OnDemand,
+    Paint,
+    TileMosaic,
+    mosaic_pyramid,
+)
 from napari_slide2pixel.reports.colours import (
     BLUE,
     INK_COLOUR,
@@ -157,11 +163,11 @@ def cross_layer_data(tiles: Sequence[Tile]) -> LayerData:
 def _mosaic(
     slide: Slide, explained: Collection[Explanation], kind: str, paint: Paint, empty: np.generic
 ) -> list[TileMosaic]:
-    tiles = {_cell(each.tile): each.ranks(kind) for each in explained}
-    any_one = next(iter(explained))
-    return mosaic_pyramid(
-        tiles, grid_shape(slide, any_one.tile.size), len(any_one.ranks(kind)), paint, empty
-    )
+    at, any_one = {_cell(each.tile): each for each in explained}, next(iter(explained))
+    tiles = OnDemand(at, lambda cell: at[cell].ranks(kind))
+    small = OnDemand(at, lambda cell: (at[cell].previews or at[cell].maps)[kind])
+    shape = grid_shape(slide, any_one.tile.size)
+    return mosaic_pyramid(tiles, shape, len(any_one.ranks(kind)), paint, empty, small)
 
 
 def label_colours(colours: Mapping[int, object]) -> DirectLabelColormap:

@@ -20,6 +20,7 @@ class Role(StrEnum):
     UNEXAMINED = "not examined"
     PATCHES = "to check by eye"
     OUTLINES = "model's outlines"
+    OTHER_LESIONS = "other lesions"
     DISMISSED_FOCI = "dismissed foci"
     FRAME = "selected tile"
     DISMISSED = "dismissed tiles"

@@ -105,6 +105,12 @@ def _layer_data(source: ShapesSource, layer_name: str) -> LayerData:
     return [part.shown for part in source.parts], options, "shapes"
 
 
+def draw_class(layer: Shapes, name: str) -> None:
+    """Give a class to all that is drawn in an empty layer."""
+    layer.features = pd.DataFrame({CLASS_FEATURE: pd.Series(dtype=object)})
+    layer.feature_defaults = {CLASS_FEATURE: name}
+
+
 def _never_green(colour: str) -> str:
     """Return the colour to show an annotation in. In green it would pass for a model's outline."""
     hue, saturation, _ = rgb_to_hsv(to_rgb(colour))

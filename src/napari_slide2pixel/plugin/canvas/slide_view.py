@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 
 import numpy as np
-from matplotlib.colors import to_hex
+from matplotlib.colors import to_rgba_array
 from napari.components import LayerList
 from napari.layers import Layer
 from psygnal import SignalInstance
@@ -19,16 +19,10 @@ from napari_slide2pixel.plugin.canvas.placement import grid_transform
 from napari_slide2pixel.plugin.canvas.registry import LayerRegistry, Role
 from napari_slide2pixel.plugin.state.session import CELL_MAP, Session
 from napari_slide2pixel.plugin.state.slide import SlideState
-from napari_slide2pixel.reports.colours import ORANGE, UNEXAMINED_COLOUR
-from napari_slide2pixel.results.foci import FOCUS_COLOUR
+from napari_slide2pixel.reports.colours import ORANGE, UNEXAMINED_COLOUR, as_hex
 from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
 
-_LINE_COLOURS = {
-    Role.OUTLINES: to_hex(np.divide(FOCUS_COLOUR, 255).tolist()),
-    Role.DISMISSED_FOCI: UNEXAMINED_COLOUR,
-    Role.PATCHES: ORANGE,
-}
 _FILLS = (Role.SCORES, Role.ATTRIBUTION, Role.CELLS, Role.OVERLAP, Role.PREDICTION, Role.TISSUE)
 
 
@@ -55,7 +49,7 @@ class SlideView:
         self._found_tissue: TissueMask | None = None
         self._cells: dict[Layer, float] = {}
         self._hidden: set[Layer] = set()
-        self._lines: dict[Role, FocusLines] = {}
+        self._lines: dict[Role, list[tuple[FocusLines, str]]] = {}
         self._line_width = 1.0
         for event in (layer.events.scale, layer.events.translate, layer.events.affine):
             event.connect(self._follow_slide)
@@ -138,10 +132,16 @@ class SlideView:
 
     def draw_foci(self, width: float, seen: Box) -> None:
         """Draw the model's outlines for a line width and a view, both in level-0 pixels."""
-        for role, lines in self._lines.items():
-            if not lines.suit(width, seen):
-                data = overlays.line_layer_data(lines.segments(width, seen), _LINE_COLOURS[role])
-                self.show(role, data)
+        for role, groups in self._lines.items():
+            if not all(lines.suit(width, seen) for lines, _ in groups):
+                parts, colours = (
+                    [lines.segments(width, seen) for lines, _ in groups],
+                    [c for _, c in groups],
+                )
+                self.show(role, overlays.line_layer_data(np.concatenate(parts), colours[0]))
+                if colours[1:]:
+                    each = np.repeat(to_rgba_array(colours), list(map(len, parts)), axis=0)
+                    self.overlays[role].edge_color = each if len(each) else colours[0]
         if width != self._line_width:
             self._line_width = width
             if self.state.focus and Role.FRAME in self.overlays:
@@ -201,7 +201,11 @@ class SlideView:
             if (coverage := result.scores.coverage).unexamined.any():
                 self.show(Role.UNEXAMINED, overlays.unexamined_layer_data(coverage), coverage.step)
             if result.patches:
-                self._lines[Role.PATCHES] = FocusLines(result.patches)
+                self._lines[Role.PATCHES] = [(FocusLines(result.patches), ORANGE)]
+            if others := [each for each in result.others if each.standing_foci]:
+                self._lines[Role.OTHER_LESIONS] = [
+                    (FocusLines(each.standing_foci), as_hex(each.scores.colour)) for each in others
+                ]
             self._show_standing()
             self._show_colours_if_wanted()
 
@@ -213,9 +217,12 @@ class SlideView:
         self._show_explanations()
         if result.has_cells:
             gone = [focus for focus in result.foci if focus.peak in result.dismissed]
-            for role, foci in ((Role.OUTLINES, result.standing_foci), (Role.DISMISSED_FOCI, gone)):
+            for role, foci, colour in (
+                (Role.OUTLINES, result.standing_foci, as_hex(result.scores.colour)),
+                (Role.DISMISSED_FOCI, gone, UNEXAMINED_COLOUR),
+            ):
                 if foci:
-                    self._lines[role] = FocusLines(foci)
+                    self._lines[role] = [(FocusLines(foci), colour)]
                 else:
                     self._lines.pop(role, None)
                     self.remove(role)

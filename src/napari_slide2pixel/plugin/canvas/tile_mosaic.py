@@ -1,18 +1,35 @@
 """A slide-sized array that holds only the tiles that have been explained or segmented."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from napari_slide2pixel.explaining.explanation import SHRINK
 
 Cell = tuple[int, int]
 """A tile's (row, column) in the grid."""
 
 Paint = Callable[[NDArray[Any]], NDArray[Any]]
 
-SHRINK = 8
 _COARSEST_SIDE = 512  # napari reads the coarsest level whole at every redraw
+
+
+class OnDemand(Mapping[Cell, NDArray[Any]]):
+    """Tiles that are fetched only when they are drawn."""
+
+    def __init__(self, cells: Collection[Cell], fetch: Callable[[Cell], NDArray[Any]]) -> None:
+        self._cells, self._fetch = cells, fetch
+
+    def __len__(self) -> int:
+        return len(self._cells)
+
+    def __iter__(self) -> Iterator[Cell]:
+        return iter(self._cells)
+
+    def __getitem__(self, cell: Cell) -> NDArray[Any]:
+        return self._fetch(cell)
 
 
 class TileMosaic:

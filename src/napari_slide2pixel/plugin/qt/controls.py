@@ -153,10 +153,15 @@ def form(*fields: Widget) -> Container[Widget]:
     container = Container(widgets=fields)
     container.margins = (0, 0, 0, 0)
     container.native.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
-    for box in container.native.findChildren(QComboBox):  # a long name must not widen the dock
-        box.wheelEvent = _pass_on  # scrolling the panel must not change a choice, or a verdict
-        box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
+    for box in container.native.findChildren(QComboBox):
+        tame(box)
     return container
+
+
+def tame(box: Any) -> None:
+    """Keep a combo box from widening the dock, and from changing when the panel is scrolled."""
+    box.wheelEvent = _pass_on
+    box.setSizeAdjustPolicy(QComboBox.SizeAdjustPolicy.AdjustToMinimumContentsLengthWithIcon)
 
 
 def _pass_on(event: Any) -> None:

@@ -32,6 +32,7 @@ class Result:
         tissue: The tissue mask that it was scored with, if the user had previewed that.
         controls: The range of its controls, if it is a study's slide and has enough of them.
         patches: The tissue that is under pen, out of focus or folded.
+        by_lesion: The result for each of the model's lesions, with this one. See `together`.
     """
 
     explanations_changed = Signal()
@@ -58,9 +59,19 @@ class Result:
         self.tissue: Final = tissue
         self.controls: Final = controls
         self.patches: Final = scores.coverage.patches  # traced here, off the GUI thread
+        self.by_lesion: Mapping[str, Result] = {card.lesion: self}
         self._explanations = {each.tile: each for each in explanations}
         self._asked_about: set[Tile] = set()
         self._take_dismissed(frozenset(dismissed))
+
+    @property
+    def others(self) -> list["Result"]:
+        """The results for the model's other lesions."""
+        return [each for each in self.by_lesion.values() if each is not self]
+
+    def for_lesion(self, lesion: str) -> "Result":
+        """Return the result for a lesion, or this one if the model does not look for that."""
+        return self.by_lesion.get(lesion, self)
 
     @property
     def has_cells(self) -> bool:
@@ -157,3 +168,10 @@ class Result:
         self._lowered = tiles_lowered(self.scores, dismissed) if dismissed else set()
         shown = self.standing if self.has_cells else self.scores
         self.score_of: dict[Tile, float] = dict(zip(shown.grid, shown.tiles["score"], strict=True))
+
+
+def together(results: Sequence[Result]) -> Result:
+    """Link the results that one model gave a slide for its lesions, and return the first."""
+    for result in results:
+        result.by_lesion = {each.card.lesion: each for each in results}
+    return results[0]

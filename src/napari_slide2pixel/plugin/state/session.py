@@ -24,6 +24,8 @@ class Session:
 
     Attributes:
         current: The slide in front.
+        lesion: The one of a model's lesions that every tab is about. At first it is empty, which
+            stands for a model's first.
         threshold: The rank from which a map's pixels are outlined.
         top_count: How many of the highest tiles are listed and stepped through.
         colours_tiles: Whether a cell model's suspected tiles are coloured, beside its outlines.
@@ -38,6 +40,7 @@ class Session:
     current_changed = Signal()
     study_changed = Signal()
     model_chosen = Signal()
+    lesion_changed = Signal()
     kind_changed = Signal()
     threshold_changed = Signal()
     top_count_changed = Signal()
@@ -61,6 +64,7 @@ class Session:
         self.study: SavedStudy | None = None
         self.model_folder = preferences.model
         self.model_class: str | None = None
+        self.lesion = ""
         self._chosen_map = CELL_MAP
         self.threshold, self.top_count = DEFAULT_THRESHOLD, 8
         self.colours_tiles = self.all_hot_spots = False
@@ -103,6 +107,7 @@ class Session:
 
     def open(self, slide: SlideState) -> None:
         """Add a slide, and bring it to the front."""
+        slide.show_lesion(self.lesion)
         slide.slide_replaced.connect(self.slide_replaced)
         slide.cropping_changed.connect(self.cropping_changed)
         slide.result_changed.connect(self.result_changed)
@@ -150,6 +155,13 @@ class Session:
         if (folder, class_name) != (self.model_folder, self.model_class):
             self.model_folder, self.model_class = folder, class_name
             self.model_chosen.emit()
+
+    def choose_lesion(self, lesion: str) -> None:
+        if lesion != self.lesion:
+            self.lesion = lesion
+            for slide in self.slides:
+                slide.show_lesion(lesion)
+            self.lesion_changed.emit()
 
     def set_kind(self, kind: str) -> None:
         if kind != self._chosen_map:
@@ -200,10 +212,10 @@ class Session:
         if not (state and result and (named := state.dismissable)):
             return
         gone, reader = named not in result.dismissed, self.reading.reader
-        if state.study and result.store:
+        if review := state.review:
             if not reader:
                 raise Slide2PixelError("This goes on record. Type your name under Study first.")
-            state.study.review.dismiss(state.name_in_study, named, reader, dismissed=gone)
+            review.dismiss(state.name_in_study, named, reader, dismissed=gone)
         result.set_dismissed(named, gone)
         state.select(state.selected, state.focus)  # so that the next step goes on from here
 

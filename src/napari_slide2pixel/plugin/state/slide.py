@@ -5,6 +5,7 @@ from psygnal import Signal
 from napari_slide2pixel.geometry import Box, Tile
 from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.results.foci import Focus
+from napari_slide2pixel.review.verdicts import Review
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.segmenting.segmentation import Segmentation
 from napari_slide2pixel.slides.slide import Slide
@@ -15,7 +16,7 @@ class SlideState:
     """One open slide, with its result and its selected tile. Its layers are a `SlideView`'s.
 
     Attributes:
-        content_hash: Empty until the whole file has been read, in the background.
+        content_hash: Empty until it has been worked out, in the background.
         study: The study that the slide belongs to, where it is called `name_in_study`.
         focus: The selected focus of a cell model. It may be a dismissed one.
         patch: The unexamined patch that the user has gone to.
@@ -49,6 +50,7 @@ class SlideState:
         self.prediction: Segmentation | None = None
         self.in_front = True
         self.is_closed = False
+        self._lesion = ""
 
     @property
     def dismissable(self) -> Tile | None:
@@ -71,13 +73,26 @@ class SlideState:
         """Treat the slide as one of a study's, so that its outlines are saved there."""
         self.study, self.name_in_study = study, name
 
+    @property
+    def review(self) -> Review | None:
+        """Its study's record of the lesion that shows, if its scores are the study's own."""
+        if not (self.study and self.result and self.result.store):
+            return None
+        return self.study.for_lesion(self.result.card.lesion).review
+
+    def show_lesion(self, lesion: str) -> None:
+        """Show another lesion's result, now if there is one, and from now on."""
+        self._lesion = lesion
+        if self.result and self.result.for_lesion(lesion) is not self.result:
+            self.set_result(self.result)
+
     def start_scoring(self) -> None:
         """Drop the result, as a new one is on its way."""
         self._replace_result(None, is_scoring=True)
 
     def set_result(self, result: Result | None) -> None:
         """Take a result or none, and select its top focus or tile. This ends any scoring."""
-        self._replace_result(result, is_scoring=False)
+        self._replace_result(result and result.for_lesion(self._lesion), is_scoring=False)
 
     def select(self, tile: Tile | None, focus: Focus | None = None) -> None:
         self.selected, self.focus, self.has_visited = tile, focus, True

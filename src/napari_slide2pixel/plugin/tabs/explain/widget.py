@@ -19,6 +19,7 @@ from napari_slide2pixel.plugin.state.result import Result
 from napari_slide2pixel.plugin.state.session import CELL_MAP
 from napari_slide2pixel.plugin.tabs.shared.colour_ramp import ColourRamp
 from napari_slide2pixel.plugin.tabs.shared.explanations import MAP_NAMES, explanations_of
+from napari_slide2pixel.plugin.tabs.shared.lesion_box import LesionBox
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
 
@@ -56,7 +57,9 @@ class ExplainWidget(Tab):
         self.hot_spot_box.setToolTip("Every tile has hot spots, however healthy it is.")
         self.legend = ColourRamp("Against", CELL_COLOURS, "For the lesion")
         self._form = form(self.map_box, self.threshold_slider)
+        self.lesion_box = LesionBox(self, self.session)
         self.fill(
+            self.lesion_box,
             self.headline,
             self.hint,
             (self.explain_button, self.explain_top_button),

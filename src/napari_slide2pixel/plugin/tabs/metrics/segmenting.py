@@ -8,13 +8,14 @@ import numpy as np
 from numpy.typing import NDArray
 from qtpy.QtCore import QObject
 
+from napari_slide2pixel.explaining.explanation import SHRINK
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.canvas.canvas import Canvas
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.overlays import grid_shape, label_colours
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.canvas.slide_view import SlideView
-from napari_slide2pixel.plugin.canvas.tile_mosaic import SHRINK, Cell, mosaic_pyramid
+from napari_slide2pixel.plugin.canvas.tile_mosaic import Cell, mosaic_pyramid
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
 from napari_slide2pixel.progress import Progress

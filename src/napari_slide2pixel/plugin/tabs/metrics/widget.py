@@ -20,7 +20,12 @@ from napari_slide2pixel.files.storage import write_table
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.registry import Role
-from napari_slide2pixel.plugin.canvas.shapes import annotation_layer_data, save_annotations
+from napari_slide2pixel.plugin.canvas.shapes import (
+    annotation_layer_data,
+    draw_class,
+    save_annotations,
+)
+from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.canvas.truths import came_from_a_model, truth_layers, truth_of
 from napari_slide2pixel.plugin.qt.controls import Plot, Table, Text, button, form, offer
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_file, ask_for_folder
@@ -31,6 +36,7 @@ from napari_slide2pixel.plugin.tabs.metrics.segmenting import Segmenting
 from napari_slide2pixel.plugin.tabs.metrics.slide_comparison import SlideComparison
 from napari_slide2pixel.plugin.tabs.metrics.tile_comparison import TileComparison
 from napari_slide2pixel.plugin.tabs.shared.explanations import MAP_NAMES
+from napari_slide2pixel.plugin.tabs.shared.lesion_box import LesionBox
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
@@ -70,7 +76,9 @@ class MetricsWidget(Tab):
         self.table, self.plot = Table([("Score", "The tile's score."), *METRIC_HEADINGS]), Plot(220)
         self.export_button = button("Export CSV…", "Save the table.", self._ask_where_to_export)
         self._form = form(self.layer_box, self.class_box, self.cropped_box)
+        self.lesion_box = LesionBox(self, self.session)
         self.fill(
+            self.lesion_box,
             (self.open_button, self.draw_button, self.segment_button, self.save_button),
             self.unsaved,
             self.loading,
@@ -131,7 +139,20 @@ class MetricsWidget(Tab):
 
     def draw(self) -> None:
         if view := self.canvas.current:
-            self.canvas.start_drawing(view, f"{view.slide.name} drawn", Role.ANNOTATIONS)
+            # Among several lesions, an outline must say which it is of.
+            lesion = self._one_of_several(view)
+            name = f"{view.slide.name} {lesion or 'drawn'}"
+            layer = self.canvas.start_drawing(view, name, Role.ANNOTATIONS)
+            if lesion:
+                draw_class(layer, lesion)
+
+    def _one_of_several(self, view: SlideView) -> str:
+        """Return the chosen lesion, if the slide's model or study has several."""
+        result, study = view.state.result, view.state.study
+        lesions = result.card.lesion_names if result else study.results.run.lesions if study else ()
+        if not lesions[1:]:
+            return ""
+        return self.session.lesion if self.session.lesion in lesions else lesions[0]
 
     def export(self, path: Path) -> None:
         """Save the explained tiles' rows, each with the whole slide's figures, or those alone."""

@@ -1,8 +1,13 @@
 """A slide's result in words."""
 
 from napari_slide2pixel.plugin.state.result import Result
-from napari_slide2pixel.results.amounts import area_text, examined_text, share_text
-from napari_slide2pixel.results.calls import UNFAMILIAR, slide_call_text, unfamiliar_foci_text
+from napari_slide2pixel.results.amounts import area_text, examined_text, score_text, share_text
+from napari_slide2pixel.results.calls import (
+    UNFAMILIAR,
+    other_call_text,
+    slide_call_text,
+    unfamiliar_foci_text,
+)
 
 
 def headline(result: Result) -> str:
@@ -10,7 +15,9 @@ def headline(result: Result) -> str:
     scores = result.standing
     what = "PART of the slide, score" if scores.coverage.partial else "Slide score"
     call = slide_call_text(result.card.lesion, result.call[0], scores.coverage.share)
-    text = f"{what} {scores.slide_score:.2f}: {call}"
+    text = f"{what} {score_text(scores.slide_score, scores.score_at_most)}: {call}"
+    for other in result.others:  # whichever lesion is chosen, no other may go unseen
+        text += f"\nAlso: {other_call_text(other.card.lesion, other.call[0])}"
     if result.dismissed and not result.has_cells:
         text += f"\n{result.scores.slide_score:.2f} with the dismissed tiles"
     return text
@@ -35,6 +42,8 @@ def lesion_text(result: Result) -> str:
         sentences.append(f"{_foci(gone)} dismissed. The model's own score is {own:.2f}.")
     if result.controls:
         sentences.append(f"Its controls: {result.controls}.")
+    if (most := scores.score_at_most) is not None:
+        sentences.append(f"This score is approximate. The exact one is at most {most:.2f}.")
     return "\n".join(sentences)
 
 

@@ -15,7 +15,7 @@ from napari_slide2pixel.plugin.qt.dialogs import ask_for_file
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import after_deletion, listen
 from napari_slide2pixel.plugin.state.preferences import remember
-from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.result import Result, together
 from napari_slide2pixel.plugin.tabs.score.foci_panel import FociPanel
 from napari_slide2pixel.plugin.tabs.score.legend import ScoreLegend
 from napari_slide2pixel.plugin.tabs.score.patches_panel import PatchesPanel
@@ -27,6 +27,7 @@ from napari_slide2pixel.plugin.tabs.score.summary import (
 )
 from napari_slide2pixel.plugin.tabs.score.tissue_panel import TissuePanel
 from napari_slide2pixel.plugin.tabs.score.top_tiles import TopTiles
+from napari_slide2pixel.plugin.tabs.shared.lesion_box import LesionBox
 from napari_slide2pixel.plugin.tabs.shared.model_field import ModelField
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.progress import Progress
@@ -64,6 +65,7 @@ class ScoreWidget(Tab):
         self.count_box = SpinBox(label="Top tiles", min=1, max=MOST_TOP_TILES)
         self._inputs = form(self.slide_box, self.mpp_edit)
         self._count = form(self.count_box)
+        self.lesion_box = LesionBox(self, self.session)
         self.fill(
             self.open_button,
             self._inputs.native,
@@ -72,6 +74,7 @@ class ScoreWidget(Tab):
             self.score_button,
             self.job,
             self.hint,
+            self.lesion_box,
             self.headline,
             self.warning,
             self.lesion,
@@ -131,6 +134,8 @@ class ScoreWidget(Tab):
         slide, before = view.slide, view.state.result
         try:
             card = read_card(folder, self.session.model_class)
+            if self.session.lesion in card.lesion_names:  # its scores show as they come
+                card = card.for_lesion(self.session.lesion)
             size = card.tiling.size_on(slide)
         except Slide2PixelError as error:
             self.job.fail(error)
@@ -143,11 +148,11 @@ class ScoreWidget(Tab):
         def work(progress: Progress) -> Result:
             progress("Loading the model", 0, 0)
             from napari_slide2pixel.models.model import shared_model
-            from napari_slide2pixel.scoring.score import score_slide
+            from napari_slide2pixel.scoring.score import score_lesions
 
             model = shared_model(folder, card)
             _ = slide.content_hash  # read here, so that the window never has to
-            scores = score_slide(
+            found = score_lesions(
                 slide,
                 model,
                 region=region,
@@ -156,7 +161,10 @@ class ScoreWidget(Tab):
                 on_tile=so_far.__setitem__,
                 in_view=lambda: view.state.in_view,
             )
-            return Result(slide, folder, card, scores, tissue=tissue)
+            cards = map(card.for_lesion, found)
+            return together(
+                [Result(slide, folder, own, found[own.lesion], tissue=tissue) for own in cards]
+            )
 
         def give_up() -> None:
             if not view.state.is_closed:

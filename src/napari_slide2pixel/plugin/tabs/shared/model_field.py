@@ -6,7 +6,7 @@ from pathlib import Path
 from magicgui.widgets import ComboBox, LineEdit
 from qtpy.QtWidgets import QWidget
 
-from napari_slide2pixel.encoders.weights import is_hub_name
+from napari_slide2pixel.encoders.hub_names import is_hub_name
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.models.sources import PACK_SUFFIX, is_zoo_model, model_folder
 from napari_slide2pixel.models.wsinfer import default_class, read_zoo_config

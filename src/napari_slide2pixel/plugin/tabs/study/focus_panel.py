@@ -32,8 +32,7 @@ class FocusPanel(QWidget):
             part.setEnabled(bool(state and state.dismissable and reader))
         self.dismiss_button.setText(f"{dismissal_label(state)} (D)")
         self.message.say("")
-        if state and state.study and (named := state.dismissable):
-            review = state.study.review
+        if state and (review := state.review) and (named := state.dismissable):
             used = (entry.note for entry in review.dismissals.entries if entry.note)
             self.reason_field.offer(list(dict.fromkeys([*_USUAL_REASONS, *used])))
             entry = review.judgements(review.results.records[state.name_in_study]).get(named)
@@ -50,12 +49,12 @@ class FocusPanel(QWidget):
 
     def _record(self, *, confirmed: bool) -> None:
         state = self._state
-        if not (state and state.study and state.result and self._reader and state.dismissable):
+        if not (state and state.review and state.result and self._reader and state.dismissable):
             return
         named, reason = state.dismissable, self.reason_field.term
         gone = not confirmed and named not in state.result.dismissed
         try:
-            state.study.review.dismiss(
+            state.review.dismiss(
                 state.name_in_study,
                 named,
                 self._reader,

@@ -20,7 +20,7 @@ from napari_slide2pixel.statistics.doses import dose_levels
 
 RANK, SLIDE, SCORE, CALL, SHARE, AREA, FOCI, STUDY, DOSE, VERDICT = range(10)
 COLUMNS = [
-    ("#", 26, "The rank by score."),
+    ("#", 26, "The rank by score. A score marked ≈ rests on the quick first look."),
     ("Slide", 92, "Click a slide to open it. Page Down and Page Up step through them."),
     ("Score", 44, "Of the highest tile. In brackets: the model's own, before dismissals."),
     ("Call", 74, "Check means that the score cannot be relied on. Point at it for the reason."),
@@ -88,7 +88,7 @@ class SlideRows(QAbstractTableModel):
             return ""
         if column == SCORE:
             own = f"\n({slide.model_score:.2f})" if slide.model_score != record.score else ""
-            return f"{record.score:.2f}{own}"
+            return f"{record.score_text}{own}"
         if column == CALL:
             return _call(record)
         first, *others = slide.verdict_text.split(", ")

@@ -22,6 +22,7 @@ from napari_slide2pixel.plugin.state.session import Session
 from napari_slide2pixel.plugin.tabs.shared.model_field import ModelField
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.runs.saved import SavedStudy
 
 
 class StudyRun(QWidget):
@@ -74,7 +75,14 @@ class StudyRun(QWidget):
         self._refresh()
 
     def start(self) -> None:
-        source, out = typed_path(self.source_edit), typed_path(self.out_edit)
+        self._start(typed_path(self.source_edit), typed_path(self.out_edit))
+
+    def score_again(self, study: SavedStudy) -> None:
+        """Score a study's slides into its own folder, with the chosen model."""
+        self._compares = False
+        self._start(study.slide_files(), study.results.path)
+
+    def _start(self, source: Path | list[Path] | None, out: Path | None) -> None:
         folder = None if self._compares else self._session.model_folder
         class_name, notices, changes = self._session.model_class, self._notices, self._changes
         if not (source and out and (folder or self._compares)):

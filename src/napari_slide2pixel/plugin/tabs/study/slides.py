@@ -1,5 +1,6 @@
 """Showing one slide of a study at a time, with all that was saved of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,7 +17,7 @@ from napari_slide2pixel.plugin.canvas.slide_view import SlideView
 from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
-from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.result import Result, together
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.calls import Controls
 from napari_slide2pixel.results.places import SlideNotFoundError, annotations_beside
@@ -55,20 +56,27 @@ class StudySlides(QObject):
     @property
     def result(self) -> Result | None:
         """The saved scores, if those are what the user sees."""
+        shown = self._canvas.session.result
+        return shown if self._is_saved(shown) else None
+
+    def _is_saved(self, result: Result | None) -> bool:
         saved = self._saved.result if self._saved else None
-        return saved if saved is self._canvas.session.result else None
+        return saved is not None and result in saved.by_lesion.values()
 
     def open(
         self,
         study: SavedStudy,
         record: SlideRecord,
-        controls: Controls | None,
+        controls: Mapping[str, Controls | None],
         *,
         hidden: bool,
         may_ask: bool = True,
     ) -> None:
-        if record == self.record and (
-            self.job.is_busy or (self.view and not self.view.state.is_closed)
+        """Open a slide. `controls` holds the range of its controls for each lesion."""
+        if (
+            self.record
+            and record == self.record.for_lesion(study.results.lesion)
+            and (self.job.is_busy or (self.view and not self.view.state.is_closed))
         ):
             if self.view:
                 self._canvas.bring_to_front(self.view)
@@ -132,7 +140,7 @@ class StudySlides(QObject):
                 layers.remove(view.layer)
             elif (
                 self._saved
-                and view.state.result in (None, self._saved.result)
+                and (view.state.result is None or self._is_saved(view.state.result))
                 and not view.state.is_scoring
             ):
                 view.state.set_result(self._earlier)
@@ -165,22 +173,15 @@ class StudySlides(QObject):
         self.shown.emit()
 
 
-def _load(study: SavedStudy, record: SlideRecord, controls: Controls | None) -> _Saved:
+def _load(
+    study: SavedStudy, record: SlideRecord, controls: Mapping[str, Controls | None]
+) -> _Saved:
     saved = _Saved(slide := study.places.open(record))
     _ = slide.content_hash  # read here, so that the window never has to
     np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
     if record.logit is not None:
-        store = study.results.explanations(record)
-        scores, dismissed = study.results.scores(record.name), study.review.dismissed(record)
-        saved.result = Result(
-            slide,
-            study.model_folder,
-            study.card,
-            scores,
-            explanations=load_explanations(store).values(),
-            dismissed=dismissed,
-            store=store,
-            controls=controls,
+        saved.result = together(
+            [_result(own, record, slide, controls[own.results.lesion]) for own in study.by_lesion()]
         )
     try:
         if path := annotations_beside(slide.path, record):
@@ -188,3 +189,19 @@ def _load(study: SavedStudy, record: SlideRecord, controls: Controls | None) -> 
     except Slide2PixelError as error:
         saved.fault = str(error)
     return saved
+
+
+def _result(
+    study: SavedStudy, record: SlideRecord, slide: Slide, controls: Controls | None
+) -> Result:
+    store = study.results.explanations(record)
+    return Result(
+        slide,
+        study.model_folder,
+        study.card,
+        study.results.scores(record.name),
+        explanations=load_explanations(store).values(),
+        dismissed=study.review.dismissed(record),
+        store=store,
+        controls=controls,
+    )

@@ -1,35 +1,31 @@
 """Read a study: its ranked slides and foci, a verdict on each slide, and what they add up to."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
 from magicgui.widgets import LineEdit
 from napari import Viewer
-from qtpy.QtCore import Qt, QTimer, QUrl
-from qtpy.QtGui import QDesktopServices, QKeySequence, QShortcut
+from qtpy.QtCore import Qt, QTimer
+from qtpy.QtGui import QKeySequence, QShortcut
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.exports.verdicts import (
-    STATISTICS_FILE,
-    VERDICT_TABLES,
-    export_statistics,
-    export_verdicts,
-)
 from napari_slide2pixel.models.sources import is_zoo_model
 from napari_slide2pixel.plugin.qt.controls import Text, button, form, stack
-from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder, unused
+from napari_slide2pixel.plugin.qt.dialogs import ask_for_folder
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
 from napari_slide2pixel.plugin.qt.listening import listen
 from napari_slide2pixel.plugin.state.recent import note_study
+from napari_slide2pixel.plugin.tabs.shared.lesion_box import LesionBox
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.plugin.tabs.study.dose_panel import DosePanel
 from napari_slide2pixel.plugin.tabs.study.figure_panel import FigurePanel
 from napari_slide2pixel.plugin.tabs.study.focus_panel import FocusPanel
 from napari_slide2pixel.plugin.tabs.study.gallery import Gallery
 from napari_slide2pixel.plugin.tabs.study.incidence_panel import IncidencePanel
+from napari_slide2pixel.plugin.tabs.study.outputs import StudyOutputs
 from napari_slide2pixel.plugin.tabs.study.pages import fit_to_page
 from napari_slide2pixel.plugin.tabs.study.reading_keys import ReadingKeys
 from napari_slide2pixel.plugin.tabs.study.recent_panel import RecentPanel
@@ -38,8 +34,6 @@ from napari_slide2pixel.plugin.tabs.study.slides import StudySlides
 from napari_slide2pixel.plugin.tabs.study.table import StudyTable
 from napari_slide2pixel.plugin.tabs.study.verdict_panel import VerdictPanel
 from napari_slide2pixel.plugin.tabs.study.words import call_line, facts_text, study_warnings
-from napari_slide2pixel.progress import Progress
-from napari_slide2pixel.reports.study import report_study
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.review.blind import Blinding
 from napari_slide2pixel.review.incidence import findings_of
@@ -93,32 +87,30 @@ class StudyWidget(Tab):
             self._toggle_control,
         )
         self._wanted: Field | None = None
-        self.report_button = button("Report", "Write report.html, and open it.", self._report)
-        self.export_button = button(
-            "Export tables…",
-            "Save incidence, tests, a workbook and a training manifest.",
-            self._export,
-        )
+        self.outputs = StudyOutputs(self._catch_up)
+        self.lesion_box = LesionBox(self, self.session, self._lesions)
         self.pages, self._body = QTabWidget(), QWidget()
         self.pages.addTab(self.verdict, "Verdict")
         self.pages.addTab(self.incidence, "Incidence")
         self.pages.addTab(self.doses, "Dose response")
         self.pages.addTab(self.figure, "Figure")
         self.lists, self._listing = QTabWidget(), QWidget()
-        stack(self._listing, (self.filter_edit, self.unread_button), self.table)
+        stack(
+            self._listing, (self.filter_edit, self.unread_button, self.control_button), self.table
+        )
         self.lists.addTab(self._listing, "Slides")
         self.lists.addTab(self.gallery, "Foci (G)")
         for tabs in (self.lists, self.pages):
             fit_to_page(tabs)
-        actions = (self.control_button, self.report_button, self.export_button)
-        body = (self.lists, self.slides.job, self.call, self.pages, self.focus, actions)
-        stack(self._body, *body, self.caption).setStretch(0, 1)
+        body = (self.lesion_box, self.lists, self.slides.job, self.call, self.pages, self.focus)
+        stack(self._body, *body, self.outputs, self.caption).setStretch(1, 1)
         run = self.run
         openers = (self.open_button, run.folder_button, run.manifest_button, run.compare_button)
         texts = (self.hint, self.recent, self.warning, self.unsaved, self.unsaved_outlines)
         reader = (self._name.native, self.blind_box)
         self.fill(reader, openers, self.run, self.job, *texts, self._body, grow=self._body)
 
+        self.outputs.rescoring_asked.connect(self._rescore)
         self.recent.chosen.connect(self.open)
         self.gallery.chosen.connect(self._go_to_field)
         self.slides.shown.connect(self._go_to_wanted)
@@ -143,6 +135,7 @@ class StudyWidget(Tab):
             session.result_changed,
             session.selection_changed,
         )
+        listen(self._follow_lesion, session.lesion_changed)
         listen(self._follow_dismissal, session.dismissals_changed)
         self._bind_keys()
         self._reload()
@@ -160,17 +153,35 @@ class StudyWidget(Tab):
         self._take_reader()
         self.verdict.show_slide(None)  # a typed note belongs to the study of before
         self.slides.close_slide()
-        self.study, self.table.name = study, None
-        self._blinding = self.table.slides.blinding = Blinding(self.session.reading, study.review)
+        self.table.name = None
+        self._take_lesion_of(study)
         self.session.open_study(study)
         self.canvas.beside.close()
         note_study(study.results.path)
         self.table.slides.thumbnail_of = study.results.thumbnail
         if study.model_folder.exists():
-            lesion = study.results.run.lesion if is_zoo_model(study.model_folder) else None
+            lesion = study.results.lesion if is_zoo_model(study.model_folder) else None
             self.session.choose_model(study.model_folder, lesion)
-        self.caption.say(study.results.run.caption)
         self._reload()
+
+    def _take_lesion_of(self, study: SavedStudy) -> None:
+        lesions, chosen = study.results.run.lesions, self.session.lesion
+        self.study = study = study.for_lesion(chosen if chosen in lesions else lesions[0])
+        self._blinding = self.table.slides.blinding = Blinding(self.session.reading, study.review)
+        self.caption.say(study.results.run.caption)
+
+    def _lesions(self) -> Sequence[str]:
+        return self.study.results.run.lesions if self.study else ()
+
+    def _follow_lesion(self) -> None:
+        if self.study and self._lesions()[1:]:
+            self.verdict.save_note()
+            self._take_lesion_of(self.study)
+            if (name := self.table.name) and self.session.reading.blind:
+                self.slides.close_slide()  # its other lesion may not have been judged yet
+            self._reload()
+            if name and self.session.reading.blind:
+                self._open_chosen()
 
     def open_leading_slide(self) -> None:
         scored = (row for row, slide in enumerate(self.table.slides.rows) if slide.rank)
@@ -273,8 +284,8 @@ class StudyWidget(Tab):
             self.open(folder)
 
     def _follow_run(self, results: ResultsFolder) -> None:
-        if self.study and self.study.results.path == results.path:
-            self.study.results.records = results.records
+        if self.study and self.study.results.is_same_run(results):
+            self.study.follow(results)
             self._reload()
             if self.slides.record and self.table.slide and self.slides.record.logit is None:
                 self._open_chosen()
@@ -290,7 +301,11 @@ class StudyWidget(Tab):
                 QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
             record = self.study.results.records[slide.record.name]
             hidden = self.table.slides.is_hidden(slide)
-            self.slides.open(self.study, record, slide.record.controls, hidden=hidden)
+            controls = {self.study.results.lesion: slide.record.controls}
+            for other in self.study.by_lesion():
+                if other is not self.study:
+                    controls[other.results.lesion] = other.review.controls_of(record.name)
+            self.slides.open(self.study, record, controls, hidden=hidden)
             self._show_doses(record.name)
             note_study(self.study.results.path, record.name)
             QTimer.singleShot(0, self._reread)
@@ -335,26 +350,16 @@ class StudyWidget(Tab):
             self.table.hold_place()
             self._reload()
 
-    def _report(self) -> None:
-        if study := self.study:
-            self._reread()
-            self.job.start(
-                lambda progress: report_study(study, progress=progress),
-                _open_in_browser,
-            )
+    def _catch_up(self) -> None:
+        self.canvas.autosave.save()
+        self._reread()
 
-    def _export(self) -> None:
-        study = self.study
-        if study and (folder := ask_for_folder(self, "Save the tables in", study.results.path)):
-            tests, *tables = (unused(folder / name) for name in (STATISTICS_FILE, *VERDICT_TABLES))
-            self._reread()
-
-            def work(progress: Progress) -> None:
-                export_verdicts(study.review, study.places, *tables)
-                export_statistics(study.review, tests)
-
-            names = ", ".join(path.name for path in (*tables, tests))
-            self.job.start(work, lambda _: self.job.message.say(f"Saved in {folder}: {names}"))
+    def _rescore(self, study: SavedStudy, model: Path) -> None:
+        if self.run.job.is_busy:
+            self.job.message.warn(f"A study is being scored. Choose {model} when that is done.")
+        else:
+            self.session.choose_model(model)
+            self.run.score_again(study)
 
     def _reread(self) -> None:
         """Read the verdicts again: a spreadsheet, or another reader, may have changed them."""
@@ -425,9 +430,5 @@ class StudyWidget(Tab):
         may_see_all = self._may_see_study()
         self.gallery.show_study(self.study if may_see_all else None)
         self.control_button.setEnabled(may_see_all and slide is not None)
-        self.report_button.setEnabled(may_see_all)
-        self.export_button.setEnabled(may_see_all and any(s.verdict for s in self.table.slides.all))
-
-
-def _open_in_browser(page: Path) -> None:
-    QDesktopServices.openUrl(QUrl.fromLocalFile(str(page)))
+        has_verdicts = any(own.counted for each in everyone for own in each.opinions.values())
+        self.outputs.show_study(self.study if may_see_all else None, has_verdicts=has_verdicts)

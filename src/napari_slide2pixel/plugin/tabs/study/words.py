@@ -1,9 +1,11 @@
 """What the Study tab says of a study, and of its chosen slide."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from napari_slide2pixel.plugin.state.slide import SlideState
 from napari_slide2pixel.results.amounts import area_text
+from napari_slide2pixel.results.calls import other_call_text
 from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 from napari_slide2pixel.statistics.controls import control_warnings
@@ -23,6 +25,13 @@ def study_warnings(slides: Sequence[ReviewedSlide], *, may_see_calls: bool) -> l
         "disputed": sum(slide.is_disputed for slide in slides),
     }
     notes = [f"{n} of {len(slides)} slides: {what}." for what, n in counts.items() if n]
+    others = Counter(
+        each.lesion
+        for record in called
+        for each in record.other_lesions
+        if each.call == "suspected"
+    )
+    notes += [f"The model also suspects {lesion} on {n} slides." for lesion, n in others.items()]
     return notes + control_warnings(called)[:_MOST_WARNINGS]
 
 
@@ -37,6 +46,9 @@ def call_line(record: SlideRecord, state: SlideState | None) -> str:
     sentences = [f"Call: {record.call_text}."]
     if record.controls:
         sentences.append(f"Its controls: {record.controls}.")
+    if state and state.result:
+        others = state.result.others
+        sentences += [f"Also: {other_call_text(o.card.lesion, o.call[0])}." for o in others]
     if state and state.result and (patches := state.result.patches):
         if patch := state.patch:
             place = f"{patches.index(patch) + 1} of {len(patches)}"

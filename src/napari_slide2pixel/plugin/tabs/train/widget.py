@@ -1,5 +1,6 @@
 """From labelled slides to a model."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -10,9 +11,11 @@ from qtpy.QtWidgets import QListWidget, QListWidgetItem, QWidget
 
 from napari_slide2pixel.files.storage import read_record, write_table
 from napari_slide2pixel.files.tables import TABLE_SUFFIXES
+from napari_slide2pixel.files.text import words
+from napari_slide2pixel.manifests.labels import columns_of_labels
 from napari_slide2pixel.manifests.manifest import SlideEntry, collect_slides
 from napari_slide2pixel.models.sources import read_card
-from napari_slide2pixel.plugin.qt.controls import Plot, Table, Text, button, form, stack
+from napari_slide2pixel.plugin.qt.controls import Plot, Table, Text, button, form, offer, stack
 from napari_slide2pixel.plugin.qt.dialogs import (
     ask_for_file,
     ask_for_folder,
@@ -27,11 +30,11 @@ from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.reports.page import figure_text
 from napari_slide2pixel.reports.training import (
     WRONG_CALL_HEADINGS,
-    choice_summary,
     draw_training,
+    lesion_summary,
     report_training,
     segmenter_summary,
-    training_summary,
+    training_warnings,
     wrong_calls,
 )
 from napari_slide2pixel.results.calls import CUT_OFF
@@ -67,7 +70,11 @@ class TrainWidget(Tab):
         )
         self.hint, self.ticks = Text(), QListWidget()
         self.ticks.setStyleSheet("::indicator:unchecked { border: 1px solid grey; }")
-        self.lesion_edit = LineEdit(label="Lesion", tooltip="Its name, such as necrosis.")
+        self.lesion_edit = LineEdit(
+            label="Lesion",
+            tooltip="Its name, such as necrosis. For several, name their columns in the "
+            "manifest, with a semicolon between them.",
+        )
         self.positive_edit = LineEdit(
             label="Its label", tooltip="Only if the manifest marks it by other than 1, yes or true."
         )
@@ -84,12 +91,22 @@ class TrainWidget(Tab):
         self.folds, self.plot = Table(_FOLD_HEADINGS, 155), Plot(400, rows=2)
         advice = "A test slide that was called wrongly. Is its label right?"
         self.wrong = Table([(heading, advice) for heading in WRONG_CALL_HEADINGS], 155)
-        self._form = form(self.lesion_edit, self.positive_edit, self.head_box, self.out_edit)
+        self.encoder_edit = LineEdit(
+            label="Encoder",
+            tooltip="The pretrained network: a short name such as UNI, a hub name or a folder.",
+        )
+        self.encoder_edit.native.setPlaceholderText("ResNet50")
+        self.shown_box = ComboBox(label="Figures of", tooltip="Which of the model's lesions.")
+        self._shown = form(self.shown_box)
+        self._form = form(
+            self.lesion_edit, self.positive_edit, self.head_box, self.encoder_edit, self.out_edit
+        )
         stack(
             self._report,
             self.use_button,
-            self.summary,
             self.faults,
+            self._shown.native,
+            self.summary,
             self.folds,
             self.wrong,
             self.plot,
@@ -109,6 +126,8 @@ class TrainWidget(Tab):
         self._listed: list[SlideEntry] = []
         self._trained: Path | None = None
         self._notices: list[str] = []
+        self._columns: list[str] = []
+        self.shown_box.changed.connect(self._show_lesion)
         self.ticks.itemChanged.connect(self._refresh)
         for field in (self.lesion_edit, self.out_edit, self.head_box):
             field.changed.connect(self._refresh, max_args=0)
@@ -120,6 +139,7 @@ class TrainWidget(Tab):
         def show(entries: list[SlideEntry]) -> None:
             self._source, self._listed = source, entries if source.is_dir() else []
             self.out_edit.value = unused(source.parent / "model")
+            self._columns = [] if self._listed else columns_of_labels(entries)
             self.ticks.clear()
             for entry in self._listed:
                 item = QListWidgetItem(str(entry.path.relative_to(source.resolve())))
@@ -134,7 +154,8 @@ class TrainWidget(Tab):
         if not (source and out):
             return
         ticked = self._ticked_manifest(source) if self._listed else None
-        lesion, positive = self.lesion_edit.value, self.positive_edit.value.strip()
+        lesion, positive = self._lesions(), self.positive_edit.value.strip()
+        encoder = self.encoder_edit.value.strip()
         if (head := self.head_box.value) == _SEGMENTER:
             self._train_segmenter(source, out)
             return
@@ -152,6 +173,7 @@ class TrainWidget(Tab):
                 out,
                 lesion=lesion,
                 head=head,
+                encoder=encoder or None,
                 positive=positive if positive and ticked is None else None,
                 progress=progress,
                 notify=notices.append,
@@ -161,6 +183,13 @@ class TrainWidget(Tab):
         notices.clear()
         self._report.hide()
         self.job.start(work, lambda _: self.show_model(out))
+
+    def _lesions(self) -> list[str]:
+        """Return the typed names. Commas part them too, unless a column's own name has one."""
+        typed = self.lesion_edit.value
+        columns = set(map(words, self._columns))
+        by_commas = re.split("[;,]", typed)
+        return by_commas if {*map(words, by_commas)} <= columns else typed.split(";")
 
     def _train_segmenter(self, manifest: Path, out: Path) -> None:
         def work(progress: Progress) -> SegmenterCard:
@@ -181,6 +210,7 @@ class TrainWidget(Tab):
     def _show_report(self, *, of_model: bool) -> None:
         for part in (self.use_button, self.folds, self.plot):
             part.setVisible(of_model)
+        self._shown.native.setVisible(of_model and len(self.shown_box.choices) > 1)
         self.wrong.setVisible(of_model and self.wrong.rowCount() > 0)
         self._report.show()
 
@@ -198,10 +228,16 @@ class TrainWidget(Tab):
 
     def show_model(self, model: Path) -> None:
         self._trained, metrics = model, read_record(model / METRICS_FILE, TrainingMetrics)
-        sentences = training_summary(metrics) + choice_summary(metrics, read_card(model))
+        self.faults.warn("\n".join(training_warnings(metrics)[:10]))
+        offer(self.shown_box, [(own.lesion, own) for own in metrics.by_lesion()], metrics)
+        self._show_lesion(metrics)
+
+    def _show_lesion(self, metrics: TrainingMetrics) -> None:
+        if not (model := self._trained):
+            return
+        sentences = lesion_summary(metrics, read_card(model))
         self.summary.say("\n".join([*sentences, f"Saved in {model}"]))
-        self.wrong.show_rows(wrong_calls(model))
-        self.faults.say("\n".join([*metrics.notes, *metrics.left_out][:10]), alarm=True)
+        self.wrong.show_rows(wrong_calls(model, metrics.lesion))
         self.folds.show_rows(
             [
                 (
@@ -240,6 +276,8 @@ class TrainWidget(Tab):
             )
         else:
             hint = f"Labels from {self._source.name}."
+            if self._columns:
+                hint += f" These columns could be lesions: {'; '.join(self._columns)}."
         named = bool(self.lesion_edit.value.strip())
         if segments := self.head_box.value == _SEGMENTER:
             hint = "A segmenter needs a manifest whose annotations column names files of outlines."
@@ -249,7 +287,7 @@ class TrainWidget(Tab):
         self.hint.say(hint)
         self.notice.say("" if idle else "\n".join(self._notices))
         self.ticks.setVisible(bool(self._listed))
-        self.lesion_edit.enabled = not segments
+        self.lesion_edit.enabled = self.encoder_edit.enabled = not segments
         self.positive_edit.enabled = not (self._listed or segments)
         for part in (self.manifest_button, self.folder_button, self.ticks, self._form.native):
             part.setEnabled(idle)

@@ -1,0 +1,39 @@
+"""The network of the first look: a cell model's encoder, cut shorter, on tiles of half the side."""
+
+import numpy as np
+from PIL import Image
+from torch import nn
+
+from napari_slide2pixel.encoders.backbones import empty_network
+from napari_slide2pixel.encoders.card import CELL_PIXELS, EncoderCard
+from napari_slide2pixel.encoders.cells import find_cells
+from napari_slide2pixel.encoders.encoder import Encoder, encoder_for
+from napari_slide2pixel.geometry import Pixels, ceil_div
+
+SHRINK = 2
+_KEPT_OF_THE_LAST_STAGE = 3  # a third predicts the exact logits as well as all of it
+
+
+def first_look_card(encoder: Encoder) -> EncoderCard | None:
+    """Return the card of an encoder's first look, or None for a transformer or a tile model's."""
+    card = encoder.card
+    if card.transformer or not card.cut_before:
+        return None
+    network = empty_network(card.architecture).eval()
+    name, *_ = find_cells(network, 4 * CELL_PIXELS, CELL_PIXELS // 2)
+    stage = network.get_submodule(name)
+    # Only a stage of like blocks gives the same channels part of the way.
+    if isinstance(stage, nn.Sequential) and len(stage) > 2 and len(set(map(type, stage))) == 1:
+        names = [own for own, _ in stage.named_children()]
+        cut = f"{name}.{names[ceil_div(len(stage), _KEPT_OF_THE_LAST_STAGE)]}"
+        return card.model_copy(update={"cut_before": cut, "layers": None})
+    return card
+
+
+def first_look_encoder(card: EncoderCard, encoder: Encoder) -> Encoder:
+    assert encoder.weights
+    return encoder_for(card, encoder.weights, encoder.side // SHRINK)
+
+
+def shrunk(pixels: Pixels) -> Pixels:
+    return np.asarray(Image.fromarray(pixels).reduce(SHRINK))

@@ -1,0 +1,88 @@
+"""Teaching the first look to foretell a cell model's logits, and measuring how far it errs."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+
+from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.models.cell_head import CellHead
+from napari_slide2pixel.models.windows import LEAST_OF_A_BLOCK, SQUARES
+from napari_slide2pixel.scoring.readouts import split_blocks
+
+_SHRINKAGE = 0.02
+_LESION_WEIGHT = 4  # its blocks are few, and the errors that matter are theirs
+_DEVIATIONS, _FEWEST_SQUARES = 3, 50
+
+
+class Pairs:
+    """Slides' tiles as the first look saw them, and as the encoder did. Read when iterated.
+
+    Args:
+        slides: For each slide, its part of the split and both sets of block features, of the same
+            tiles.
+    """
+
+    def __init__(self, slides: Sequence[tuple[int, object, object]]) -> None:
+        self._slides, self.parts = slides, 1 + max(part for part, _, _ in slides)
+
+    def with_logits(
+        self, head: CellHead
+    ) -> Iterable[tuple[int, Features, torch.Tensor, torch.Tensor]]:
+        """Yield each slide's part, its blocks' shares and first looks, and their exact logits."""
+        for part, rough, exact in self._slides:
+            (shares, seen), (_, means) = (split_blocks(np.asarray(own)) for own in (rough, exact))
+            logits = torch.from_numpy(means).float() @ head.weight[0] + head.bias
+            with_ones = torch.nn.functional.pad(torch.from_numpy(seen).float(), (0, 1), value=1)
+            yield part, shares.astype(np.float32), with_ones, logits
+
+
+def with_first_look(head: CellHead, pairs: Pairs) -> CellHead:
+    """Return a head with a ridge regression from the first look's features to its logits."""
+    halfway, products, moments = head.pooling.healthy_logit / 2, torch.zeros(0), torch.zeros(0)
+    for part, shares, seen, logits in pairs.with_logits(head):
+        if not len(products):
+            moments = torch.zeros(pairs.parts, seen.shape[-1], dtype=torch.float64)
+            products = moments.new_zeros(*moments.shape, seen.shape[-1])
+        is_tissue = torch.from_numpy(shares >= LEAST_OF_A_BLOCK)
+        seen, logits = seen[is_tissue], logits[is_tissue]
+        weighted = seen.T * torch.where(logits > halfway, _LESION_WEIGHT, 1)
+        products[part] += weighted @ seen
+        moments[part] += weighted @ logits
+    whole = products.sum(0), moments.sum(0)
+    unseen = [_ridge(whole[0] - own, whole[1] - moments[n]) for n, own in enumerate(products)]
+
+    exact, rough = _squares_both_ways(head, pairs, unseen)
+    if len(exact) < _FEWEST_SQUARES or (line := np.polyfit(exact, rough, 1))[0] <= 0:
+        return head
+    # A regression draws estimates toward the healthy mean. Undone, a lesion is not underrated.
+    errors = exact - (rough - line[1]) / line[0]
+    near = np.argsort(np.abs(exact))[: max(_FEWEST_SQUARES, np.sum(np.abs(exact) < -halfway))]
+    look = _ridge(*whole)
+    look[-1] -= line[1]
+    margin = _DEVIATIONS * float(np.sqrt(np.mean(errors[near] ** 2)))
+    pooling = head.pooling.model_copy(update={"look_margin": margin})
+    return CellHead(head.weight.data, head.bias.data, pooling, look / line[0]).eval()
+
+
+def _ridge(products: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
+    """Solve for standardised features, of which the last is 1 and is not shrunk."""
+    count = products[-1, -1].clamp(min=1)
+    spread = (products.diagonal() / count - (products[-1] / count) ** 2).clamp(min=0).sqrt()
+    penalty = _SHRINKAGE * count * (spread + 0.05 * spread.mean() + 1e-6) ** 2
+    penalty[-1] = 1e-6
+    return torch.asarray(torch.linalg.solve(products + penalty.diag(), moments)).float()
+
+
+def _squares_both_ways(
+    head: CellHead, pairs: Pairs, unseen: Sequence[torch.Tensor]
+) -> tuple[Features, Features]:
+    """Return the exact and the estimated logit of squares of blocks, which stand for windows."""
+    found = []
+    for part, shares, seen, logits in pairs.with_logits(head):
+        weights = SQUARES * shares[:, None]
+        filled = weights.sum(-1)
+        both = np.einsum("tsb,ktb->kts", weights, torch.stack([logits, seen @ unseen[part]]))
+        found.append((both / filled.clip(1e-6))[:, filled >= 4 * LEAST_OF_A_BLOCK])
+    exact, rough = np.hstack(found)
+    return exact, rough
