@@ -17,9 +17,12 @@ test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/installed-test
-	$(if $(and $(SLIDE),$(MODEL)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-model))
+	$(if $(and $(SLIDE),$(MODEL),$(MANIFEST)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-cell-model MANIFEST=a-study.csv))
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
 	$(BIN)/python benchmarks/scoring.py "$(SLIDE)" "$(MODEL)"
+	$(BIN)/python benchmarks/first_look.py "$(MODEL)" "$(MANIFEST)"
+	$(BIN)/python benchmarks/training.py "$(MANIFEST)"
+	$(BIN)/python benchmarks/saved_maps.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/explaining.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/viewing.py "$(SLIDE)"
 	$(BIN)/python benchmarks/first_paint.py "$(SLIDE)"

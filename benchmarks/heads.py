@@ -25,7 +25,8 @@ from napari_slide2pixel.encoders.pretrained import pretrained_encoder
 from napari_slide2pixel.encoders.weights import DEFAULT_ENCODER
 from napari_slide2pixel.manifests.manifest import read_manifest
 from napari_slide2pixel.progress import no_notice, no_progress
-from napari_slide2pixel.runs.training_set import TrainingSet, build_training_set, select_labelled
+from napari_slide2pixel.runs.training_set import Reading, TrainingSet, build_training_set
+from napari_slide2pixel.runs.training_slides import select_labelled
 from napari_slide2pixel.runs.workers import Workers
 from napari_slide2pixel.scoring.readouts import split_blocks
 from napari_slide2pixel.tissue.plan import TILE_SIZE
@@ -87,10 +88,12 @@ def papers_head(training: Bags, test: Sequence[np.ndarray]) -> list[float]:
 
 
 def encoded(manifest: Path, *, cells: bool) -> TrainingSet:
-    labelled = select_labelled(read_manifest(manifest), (), None)
+    labelled = select_labelled(read_manifest(manifest), ["lesion"], (), None)
     encoder = pretrained_encoder(DEFAULT_ENCODER, TILE_SIZE, cells=cells)
     with Workers.at(None, no_progress) as workers:
-        return build_training_set(labelled, encoder, None, workers, no_progress, no_notice)
+        return build_training_set(
+            labelled, ["lesion"], Reading(encoder), workers, no_progress, no_notice
+        )
 
 
 def cell_means(blocks: np.ndarray) -> np.ndarray:
@@ -100,11 +103,11 @@ def cell_means(blocks: np.ndarray) -> np.ndarray:
 
 def main(manifest: Path, model_folder: Path) -> None:
     cells, tiles = encoded(manifest, cells=True), encoded(manifest, cells=False)
-    pooled = {
-        s.name: np.asarray(bag) for s, bag in zip(tiles.slides, tiles.bags.items, strict=True)
-    }
+    listed = [member.slide for member in cells.members]
+    pairs = zip(tiles.members, tiles.bags.items, strict=True)
+    pooled = {member.slide.name: np.asarray(bag) for member, bag in pairs}
     ours = pd.read_csv(model_folder / PREDICTIONS_FILE, dtype={"slide": str}).set_index("slide")
-    ours, labels = ours.reindex([slide.name for slide in cells.slides]), cells.bags.labels
+    ours, labels = ours.reindex([slide.name for slide in listed]), cells.bags.labels
     used, held = np.flatnonzero(ours["fold"].notna()), np.flatnonzero(ours["fold"].isna())
     tests = [*ours.groupby("fold").indices.values(), held]
 
@@ -119,8 +122,8 @@ def main(manifest: Path, model_folder: Path) -> None:
     own, model = ours["logit"].to_numpy(copy=True), s2p.load_model(model_folder)
     slides = {slide.content_hash: slide for slide in (e.open() for e in read_manifest(manifest))}
     for n in held:
-        own[n] = s2p.score_slide(slides[cells.slides[n].content_hash], model).slide_logit
-    outputs = [pooled.get(slide.name) for slide in cells.slides]
+        own[n] = s2p.score_slide(slides[listed[n].content_hash], model).slide_logit
+    outputs = [pooled.get(slide.name) for slide in listed]
     means = [cell_means(np.asarray(bag)) for bag in cells.bags.items]
     found = {
         "cells": own,

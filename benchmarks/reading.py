@@ -36,7 +36,7 @@ def enlarge(source: SavedStudy, folder: Path) -> Path:
                 "content_hash": open_slide(copy).content_hash,
                 "columns": {"dose": record.cell("dose")},
             }
-            results.save(record.model_copy(update=changes), source.results.scores(record.name))
+            results.save(record.model_copy(update=changes), [source.results.scores(record.name)])
     shutil.copy(source.results.path / "model-card.json", folder / "results")
     return folder / "results"
 

@@ -41,7 +41,7 @@ def main() -> None:
                         columns=row,
                         **scores.figures,
                     )
-                    results.save(record, scores)
+                    results.save(record, [scores])
             began = time.monotonic()
             widget.show_study(SavedStudy(folder))
             QApplication.processEvents()

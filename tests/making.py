@@ -19,6 +19,8 @@ needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the shared real d
 
 TILE = 128
 """The test model's tile. It is small to be quick; the encoder and its weights are the real ones."""
+SMALL_ENCODER = "timm/resnet18.a1_in1k"
+"""For tests of training itself, whose time goes with the square of the channels."""
 GLASS = 244
 FOCUS = blob(np.random.default_rng(0), 3.5 * TILE, 1.5 * TILE, 42)
 """The necrosis on the unseen slide, inside the tile at (3, 1)."""
@@ -74,6 +76,15 @@ def liver(width, height, foci=(), seed=0, section=None):
     section = section or shapely.box(-9, -9, width + 9, height + 9)
     rng = np.random.default_rng(seed)
     return draw_liver(rng, (width, height), section, list(foci), Stain(1, 1).varied(rng, 0.03))
+
+
+def with_infiltrate(pixels, *foci, seed=0):
+    """Return a slide with a second lesion, which is plain to see: crowded dark nuclei."""
+    height, width = pixels.shape[:2]
+    dots = np.random.default_rng(seed).random((height // 4, width // 4)) < 0.4
+    inside = shapely.contains_xy(shapely.union_all(foci), *np.mgrid[:height, :width][::-1])
+    is_dark = np.kron(dots, np.ones((4, 4), bool)) & inside
+    return np.where(is_dark[..., None], np.uint8((75, 45, 125)), pixels)
 
 
 def unseen_pixels():

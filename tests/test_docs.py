@@ -42,8 +42,8 @@ def desk(tmp_path, monkeypatch, manifest):
     Path("new-study.csv").write_text("slide,dose,annotations\n12345.svs,High,12345.geojson\n")
     making.write_zoo_model(tmp_path / "zoo-model", timm.create_model("resnet18", num_classes=3))
     for module, name, quick in (
-        (train, "train_model", {"head": "linear"}),
-        (compare, "compare_study", {}),
+        (train, "train_model", {"head": "linear", "encoder": making.SMALL_ENCODER}),
+        (compare, "compare_study", {"encoder": making.SMALL_ENCODER}),
         (train_segmenter, "train_segmenter", {"epochs": 1}),
     ):
         real, quick = getattr(module, name), quick | {"tile_size": making.TILE}

@@ -19,7 +19,7 @@ def saved(tmp_path):
     return explanation
 
 
-@pytest.mark.parametrize("threshold", [0, 0.5, 0.9, 0.975, 0.999])
+@pytest.mark.parametrize("threshold", [0, 0.5, 0.9, 0.975, 0.9999])
 def test_a_saved_map_gives_the_same_mask(saved, tmp_path, threshold):
     loaded = load_explanations(tmp_path)[TILE]
     for kind in KINDS:

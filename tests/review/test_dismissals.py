@@ -83,7 +83,7 @@ def test_a_ranking_that_cannot_be_written_catches_up(review, monkeypatch):
         raise s2p.Slide2PixelError("It is open.")
 
     with monkeypatch.context() as patch:
-        patch.setattr("napari_slide2pixel.results.folder.write_table", held)
+        patch.setattr("napari_slide2pixel.review.verdicts.write_table", held)
         review.dismiss("two", foci_of(review)[0].peak, "R")
     assert "ranking.csv is open" in review.fault
     review.refresh()

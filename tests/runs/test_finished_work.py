@@ -207,7 +207,7 @@ def test_export_goes_on_after_a_stop(desk, tmp_path, monkeypatch):
 def test_training_goes_on_from_its_finished_folds(manifest, model, tmp_path, monkeypatch):
     fitted, fit = [], validation.fit_linear
     monkeypatch.setattr(validation, "fit_linear", lambda *a: fitted.append(1) or fit(*a))
-    options = {"head": "linear", "tile_size": making.TILE}
+    options = {"head": "linear", "tile_size": making.TILE, "encoder": making.SMALL_ENCODER}
 
     def stop(*_):
         raise CancelledError
@@ -227,7 +227,8 @@ def test_training_counts_a_copied_scan_once(manifest, model, tmp_path):
     table = pd.read_csv(manifest).assign(slide=lambda t: f"{manifest.parent}/" + t["slide"])
     copy = table.tail(1).assign(slide=shutil.copy(table["slide"][39], tmp_path), study="S0")
     pd.concat([table, copy]).to_csv(tmp_path / "m.csv", index=False)
-    s2p.train_model(tmp_path / "m.csv", tmp_path / "model", head="linear", tile_size=making.TILE)
+    options = {"head": "linear", "tile_size": making.TILE, "encoder": making.SMALL_ENCODER}
+    s2p.train_model(tmp_path / "m.csv", tmp_path / "model", **options)
     assert len(s2p.load_model(tmp_path / "model").card.slides) == 40
 
 

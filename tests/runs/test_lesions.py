@@ -26,14 +26,10 @@ from tests.making import TILE
 def both_lesions(seed, necrosis, infiltrate):
     """Return a slide with either lesion in one of its halves, and where they are."""
     rng = np.random.default_rng(seed)
-    xs = rng.permutation([0.7 * TILE, 2.3 * TILE])
-    dead, dense = (blob(rng, x, rng.uniform(60, 2 * TILE - 60), 48) for x in xs)
-    pixels = making.liver(3 * TILE, 2 * TILE, [dead] * necrosis, seed=seed).copy()
-    if infiltrate:
-        down, across = np.mgrid[: 2 * TILE, : 3 * TILE]
-        dots = np.kron(rng.random((TILE // 2, 3 * TILE // 4)) < 0.4, np.ones((4, 4), bool))
-        pixels[dots & shapely.contains_xy(dense, across, down)] = (75, 45, 125)
-    return pixels, dead, dense
+    xs = rng.permutation([0.5 * TILE, 2.5 * TILE])
+    dead, dense = (blob(rng, x, (rng.integers(2) + 0.5) * TILE, 48) for x in xs)
+    pixels = making.liver(3 * TILE, 2 * TILE, [dead] * necrosis, seed=seed)
+    return making.with_infiltrate(pixels, *[dense] * infiltrate, seed=seed), dead, dense
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +42,11 @@ def trained(tmp_path_factory):
     (folder / "manifest.csv").write_text("\n".join(lines))
     lesions = ["necrosis", "cyst", "Infiltrate"]
     metrics = s2p.train_model(
-        folder / "manifest.csv", folder / "model", lesion=lesions, tile_size=TILE
+        folder / "manifest.csv",
+        folder / "model",
+        lesion=lesions,
+        tile_size=TILE,
+        encoder=making.SMALL_ENCODER,
     )
     return s2p.load_model(folder / "model"), metrics
 

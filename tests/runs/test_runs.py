@@ -27,13 +27,13 @@ from tests import making
 @pytest.fixture
 def rescored(monkeypatch):
     """The names of the slides that are scored from here on."""
-    names, score = [], slide_task.score_slide
+    names, score = [], slide_task.score_lesions
 
     def spy(slide, *arguments, **options):
         names.append(slide.name)
         return score(slide, *arguments, **options)
 
-    monkeypatch.setattr(slide_task, "score_slide", spy)
+    monkeypatch.setattr(slide_task, "score_lesions", spy)
     return names
 
 

@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.reports.training import report_training
-from tests.making import TILE
+from tests.making import SMALL_ENCODER, TILE
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def table(manifest):
 
 def train(table, tmp_path, **options):
     table.to_csv(tmp_path / "manifest.csv", index=False)
-    options = {"head": "linear", "tile_size": TILE} | options
+    options = {"head": "linear", "tile_size": TILE, "encoder": SMALL_ENCODER} | options
     return s2p.train_model(tmp_path / "manifest.csv", tmp_path / "model", **options)
 
 
@@ -84,16 +84,18 @@ def test_every_study_is_tested_by_a_cell_model_that_is_the_default(cell_model_fo
 
 
 def test_annotations_play_no_part_in_a_cell_model(cell_model_folder, table, tmp_path):
-    train(table.drop(columns="annotations"), tmp_path, head="cells")
+    train(table.drop(columns="annotations"), tmp_path, head="cells", encoder=None)
     own, theirs = (s2p.load_model(each).card for each in (tmp_path / "model", cell_model_folder))
     assert (own.head_sha256, own.pooling) == (theirs.head_sha256, theirs.pooling)
 
 
-@pytest.mark.parametrize("head", ["linear", "cells"])
-def test_the_cut_off_follows_the_sensitivity_and_wrong_calls_are_listed(table, tmp_path, head):
+@pytest.mark.parametrize(("head", "encoder"), [("linear", None), ("cells", SMALL_ENCODER)])
+def test_the_cut_off_follows_the_sensitivity_and_wrong_calls_are_listed(
+    table, tmp_path, head, encoder
+):
     table.loc[[0, 11, 22], "label"] = "1"  # three healthy slides
     loose, strict = (
-        train(table, tmp_path, head=head, sensitivity=own, overwrite=True).pooled
+        train(table, tmp_path, head=head, sensitivity=own, overwrite=True, encoder=encoder).pooled
         for own in (1, 0.7)
     )
     assert loose.found[0] > strict.found[0]

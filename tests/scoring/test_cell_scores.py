@@ -1,6 +1,3 @@
-import copy
-import dataclasses
-
 import numpy as np
 import pytest
 import shapely
@@ -12,9 +9,6 @@ from torchvision.transforms.functional import normalize, to_tensor
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo.liver import blob
-from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.runs import feature_task
-from napari_slide2pixel.scoring import screening
 from tests import making
 from tests.making import GLASS, TILE
 
@@ -93,82 +87,3 @@ def test_moving_the_grid_hardly_changes_the_result(cell_model, tmp_path):
     for by, scores in zip((0, 37, TILE // 2), moved, strict=True):
         outline = shapely.affinity.translate(scores.foci.found[0].outline, by, by)
         assert 2 * (outline & focus).area / (outline.area + focus.area) > 0.7
-
-
-@pytest.fixture
-def screening_forced(monkeypatch):
-    monkeypatch.setattr(screening, "FEWEST_TILES", 1)
-    monkeypatch.setattr(screening, "MOST_CONFIRMED", 1)
-
-
-def assert_same_findings(screened, exact):
-    assert screened.call == exact.call
-    assert screened.logits[screened.exact] == pytest.approx(exact.logits[screened.exact], abs=1e-3)
-    assert np.array_equal(screened.coverage.unexamined, exact.coverage.unexamined)
-    for own, true in zip(screened.foci.found, exact.foci.found, strict=True):
-        assert (own.peak, own.mm2) == (true.peak, pytest.approx(true.mm2, rel=1e-3))
-    if screened.score_at_most is None:
-        assert screened.slide_logit == pytest.approx(exact.slide_logit, abs=1e-3)
-    else:
-        assert exact.slide_score <= screened.score_at_most < 0.5
-
-
-@pytest.mark.usefixtures("screening_forced")
-@pytest.mark.parametrize("way", ["first look", "first look in float32", "int8"])
-def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch, way):
-    assert cell_model.card.first_look
-    if way == "int8":
-        card = cell_model.card.model_copy(update={"first_look": None})
-        cell_model = dataclasses.replace(cell_model, card=card)
-    monkeypatch.setenv("SLIDE2PIXEL_INT8", str(int("float32" not in way)))
-    rng = np.random.default_rng(len(way))
-    on_a_corner, of_50_microns = blob(rng, 7 * TILE, 7 * TILE, 70), blob(rng, 100, 9 * TILE, 50)
-    pixels = making.liver(11 * TILE, 10 * TILE, [on_a_corner, of_50_microns], seed=len(way))
-    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
-    screened, exact = (s2p.score_slide(slide, cell_model, exact=each) for each in (False, True))
-    assert not screened.exact.all()
-    assert (len(exact.foci.found), screened.score_at_most) == (2, None)
-    assert_same_findings(screened, exact)
-
-
-@pytest.mark.usefixtures("screening_forced")
-def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tmp_path):
-    path = making.write_slide(tmp_path / "a.tif", making.liver(10 * TILE, 9 * TILE, seed=7))
-    (row,) = s2p.score_study(path, cell_model, tmp_path / "out").to_dict("records")
-    saved = ResultsFolder(tmp_path / "out")
-    assert row["approximate"]
-    assert saved.records["a"].score_text.startswith("≈")
-    assert saved.scores("a").score_at_most == row["score_at_most"]
-    exact = s2p.score_slide(s2p.open_slide(path), cell_model, exact=True)
-    assert_same_findings(saved.scores("a"), exact)
-
-
-def test_a_first_look_that_is_far_off_on_a_slide_is_not_believed(cell_model, tmp_path, monkeypatch):
-    monkeypatch.setattr(screening, "FEWEST_TILES", 1)
-    monkeypatch.setenv("SLIDE2PIXEL_INT8", "0")
-    head = copy.deepcopy(cell_model.head)
-    head.look = 30 * torch.randn(head.look.shape, generator=torch.Generator().manual_seed(0))
-    pixels = making.liver(7 * TILE, 7 * TILE, [making.FOCUS], seed=8)
-    scores = scored(pixels, dataclasses.replace(cell_model, head=head), tmp_path)
-    assert (scores.call, scores.exact.all()) == ("suspected", True)
-
-
-def test_large_slides_are_learned_from_their_nominated_tiles(tmp_path, monkeypatch):
-    monkeypatch.setattr(feature_task, "WHOLE_UP_TO", 8)
-    computed, lines, rng = [], ["slide,label"], np.random.default_rng(0)
-    encode = feature_task.FeatureTask.encode
-    monkeypatch.setattr(
-        feature_task.FeatureTask,
-        "encode",
-        lambda task, order, progress: computed.append(order.rows) or encode(task, order, progress),
-    )
-    places = rng.integers(25, size=14)
-    for n, place in enumerate(places):
-        y, x = (np.array(divmod(place, 5)) + 0.5) * TILE
-        pixels = making.liver(5 * TILE, 5 * TILE, [blob(rng, x, y, 50)] * (n % 2), seed=300 + n)
-        lines.append(f"{making.write_slide(tmp_path / f'{n}.tif', pixels).name},{n % 2}")
-    (tmp_path / "manifest.csv").write_text("\n".join(lines))
-    metrics = s2p.train_model(tmp_path / "manifest.csv", tmp_path / "model", tile_size=TILE)
-    assert max(map(len, computed)) <= 10
-    assert all(place in rows for place, rows in zip(places[1::2], computed[1::2], strict=True))
-    assert metrics.pooled.auc == 1

@@ -1,11 +1,16 @@
+from collections import Counter
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo.liver import blob
+from napari_slide2pixel.encoders.first_look import first_look_card, first_look_encoder
+from napari_slide2pixel.encoders.pretrained import pretrained_encoder
 from napari_slide2pixel.encoders.runtimes.onnx_engine import OnnxEngine
 from tests import making
+from tests.conftest import cache_with_graphs
 from tests.making import TILE
 
 
@@ -30,12 +35,18 @@ def test_another_scan_of_the_same_tissue_moves_its_score_little(cell_model, tmp_
     assert changed[0] < 0 < changed[1]
 
 
-@pytest.mark.usefixtures("empty_cache")
-def test_training_computes_each_tile_once_and_one_copy_a_slide(manifest, tmp_path, monkeypatch):
+def test_training_computes_each_tile_once_and_one_copy_a_slide(
+    manifest, common, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("SLIDE2PIXEL_CACHE", str(cache_with_graphs(tmp_path / "cache", common)))
+    encoder = pretrained_encoder(making.SMALL_ENCODER, TILE, cells=True)
+    _ = encoder.exact, first_look_encoder(first_look_card(encoder), encoder).exact  # exported now
     seen, features = [], OnnxEngine.features
     monkeypatch.setattr(
         OnnxEngine, "features", lambda self, tiles: seen.extend(tiles) or features(self, tiles)
     )
     for name in ("first", "again"):
-        s2p.train_model(manifest, tmp_path / name, hold_out="S3", tile_size=TILE)
-        assert len(seen) == 30 * (4 + 1)
+        s2p.train_model(
+            manifest, tmp_path / name, hold_out="S3", tile_size=TILE, encoder=making.SMALL_ENCODER
+        )
+        assert Counter(map(len, seen)) == {TILE: 30 * (4 + 1), TILE // 2: 30 * 4}

@@ -71,7 +71,7 @@ def pretrained_encoder(
         raise Slide2PixelError(f"{source} is not in timm's format, which an encoder must be.")
     given = config.pretrained_cfg or config
     changes = {key: value for key, value in config.model_args.items() if key not in _HARMLESS}
-    if known or is_transformer(empty_transformer(architecture, TransformerArguments())):
+    if is_transformer(architecture):
         if given.input_size:
             changes.setdefault("img_size", given.input_size[-1])
         arguments = _arguments(source, changes)

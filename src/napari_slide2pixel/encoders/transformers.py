@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import nn
 
-from napari_slide2pixel.encoders.backbones import empty_network, with_weights
+from napari_slide2pixel.encoders.backbones import empty_network, keep_triton_out, with_weights
 from napari_slide2pixel.encoders.card import EncoderCard, TransformerArguments
 from napari_slide2pixel.encoders.cells import KEPT_PART
 from napari_slide2pixel.encoders.layers import Anatomy, evenly
@@ -18,9 +18,14 @@ _KEPT_DEPTH = 2 / 3
 """In the last blocks every token knows the whole tile, and so no longer where the lesion is."""
 
 
-def is_transformer(network: nn.Module) -> bool:
-    """Tell whether a network keeps one token for each patch through all of its blocks."""
-    return all(hasattr(network, part) for part in ("patch_embed", "blocks", "num_prefix_tokens"))
+def is_transformer(architecture: str) -> bool:
+    """Tell whether an architecture keeps one token for each patch through all of its blocks."""
+    if architecture == "resnet50":  # the default, which does without timm's slow import
+        return False
+    keep_triton_out()
+    from timm.models import is_model_in_modules
+
+    return bool(is_model_in_modules(architecture, ["vision_transformer", "deit", "beit", "eva"]))
 
 
 def empty_transformer(architecture: str, arguments: TransformerArguments) -> Any:

@@ -14,8 +14,7 @@ from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import DAMAGED_ARRAYS
 from napari_slide2pixel.geometry import Tile
 
-_STEPS = 1000  # ranks are rounded down, so a threshold of three decimals gives the same mask
-_VERSION_1_STEPS = 10_000
+_STEPS = 10_000  # ranks are rounded down, so a threshold of four decimals gives the same mask
 _CHANGES, _PREVIEW = "{} changes", "{} preview"
 _KEPT_MAPS = 48
 
@@ -96,9 +95,10 @@ class _StoredMaps(Mapping[str, Ranks]):
 @lru_cache(maxsize=_KEPT_MAPS)
 def _full_map(path: Path, written: int, kind: str) -> Ranks:
     with path.open("rb") as file, np.load(file) as stored:
-        if kind in stored:
-            return np.asarray(stored[kind] / _VERSION_1_STEPS, np.float32)
-        steps = stored[_CHANGES.format(kind)].cumsum(0, np.int16).cumsum(1, np.int16)
+        if kind in stored:  # format version 1 held the steps themselves
+            steps = stored[kind]
+        else:
+            steps = stored[_CHANGES.format(kind)].cumsum(0, np.int16).cumsum(1, np.int16)
     return np.asarray(steps / _STEPS, np.float32)
 
 

@@ -5,6 +5,7 @@ What was used longest ago goes first. Nothing goes that was used since a running
 
 import os
 import shutil
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -27,13 +28,19 @@ KINDS = {
     "folds": "folds of stopped trainings",
 }
 """The folders whose entries can be computed again. Preferences and unpacked models cannot."""
-_LIMIT_FILE, _JOBS_FOLDER = "limit.json", "jobs"
+_LIMIT_FILE, _COUNT_FILE, _JOBS_FOLDER = "limit.json", "count.json", "jobs"
+_FASTEST_GROWTH = 50e6  # bytes a second, which is beyond what a GPU fills it with
 
 _is_held: ContextVar[bool] = ContextVar("holds the cache", default=False)
 
 
 class _Limit(BaseModel):
     gigabytes: float = Field(default=50, ge=0, allow_inf_nan=False)
+
+
+class _Count(BaseModel):
+    size: int
+    time: float
 
 
 class Entry(NamedTuple):
@@ -86,7 +93,17 @@ def holding_cache() -> Iterator[None]:
     finally:
         _is_held.reset(token)
         _remove_job(sign)
-    make_room(limit_gigabytes())
+    if _may_be_full():
+        make_room(limit_gigabytes())
+
+
+def _may_be_full() -> bool:
+    """Tell whether the cache could have passed its limit since it was counted, which is slow."""
+    with suppress(Slide2PixelError):
+        count = read_record(cache_folder() / _COUNT_FILE, _Count)
+        grown = abs(time.time() - count.time) * _FASTEST_GROWTH
+        return count.size + grown > limit_gigabytes() * 1e9
+    return True
 
 
 def make_room(gigabytes: float) -> int:
@@ -101,6 +118,8 @@ def make_room(gigabytes: float) -> int:
                 remove = shutil.rmtree if entry.path.is_dir() else os.remove
                 remove(entry.path)
                 total -= entry.size
+    with suppress(Slide2PixelError):
+        write_record(cache_folder() / _COUNT_FILE, _Count(size=total, time=time.time()))
     return total
 
 

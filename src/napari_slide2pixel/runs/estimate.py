@@ -42,6 +42,8 @@ class Work:
     encoder: Encoder
     readout: Readout
     rough: Callable[[], Screen | None] = lambda: None
+    absent: int | None = None
+    """How many tiles are still to be done, where that is not all that the cache lacks."""
 
 
 Plan = Callable[[SlideEntry, Progress], Work]
@@ -86,9 +88,8 @@ def _measure(
             raise
         except Slide2PixelError:
             continue
-        absent.append(
-            TileFeatures(work.slide, work.grid, work.encoder, Watcher(), None, work.readout).absent
-        )
+        exact = TileFeatures(work.slide, work.grid, work.encoder, Watcher(), None, work.readout)
+        absent.append(exact.absent if work.absent is None else work.absent)
         preparing.append(time.monotonic() - began)
     if not works or (tiles := float(np.mean(absent)) * slide_count) < _FEWEST_TILES:
         return None

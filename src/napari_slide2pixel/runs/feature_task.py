@@ -1,7 +1,7 @@
 """Putting one training slide's features in the cache, on any worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
@@ -85,14 +85,11 @@ class FeatureTask:
 
     def work(self, entry: SlideEntry, progress: Progress) -> Work:
         plan, encoder = self._prepare(entry, progress)
-        may_screen = self.look and plan.tissue_tiles > WHOLE_UP_TO
-        return Work(
-            plan.slide,
-            plan.grid,
-            encoder,
-            _readout(plan, encoder),
-            lambda: self._screen(plan, encoder) if may_screen else None,
-        )
+        work = Work(plan.slide, plan.grid, encoder, _readout(plan, encoder))
+        if not (self.look and plan.tissue_tiles > WHOLE_UP_TO):
+            return work
+        screen, (features, _) = self._screen(plan, encoder), self._glanced(plan, encoder, progress)
+        return replace(work, rough=lambda: screen, absent=features.absent)
 
     def sample(self, item: tuple[SlideEntry, int], progress: Progress) -> list[Pixels]:
         """Return so many of a slide's tiles, by which int8 is calibrated."""
@@ -104,17 +101,7 @@ class FeatureTask:
 
     def glance(self, entry: SlideEntry, progress: Progress) -> Glance:
         plan, encoder = self._prepare(entry, progress)
-        shares = plan.examined_cells(plan.grid).mean(axis=(1, 2))
-        rows, screen = np.flatnonzero(shares >= _SLIVER * shares.max()), self._screen(plan, encoder)
-        # Any calibration gives nearly the same features, so the key need not name it.
-        features = TileFeatures(
-            plan.slide,
-            [plan.grid[row] for row in rows],
-            encoder,
-            Watcher(progress),
-            ("first look", screen.engine),
-            screen.readout,
-        )
+        features, rows = self._glanced(plan, encoder, progress)
         features.of(stage="Taking a first look")
         return Glance(features.cache, rows, plan.size, plan.tissue_tiles > WHOLE_UP_TO)
 
@@ -134,6 +121,19 @@ class FeatureTask:
             moved = disturbances.changes(features.of(chosen), copies.of(stage="Disturbing tiles"))
         area = float(plan.examined_cells(grid).mean(axis=(1, 2)).sum()) if plan.tiling.cells else 0
         return Encoded(features.cache.at(rows), slide.content_hash, plan.size, area, moved, marks)
+
+    def _glanced(
+        self, plan: SlidePlan, encoder: Encoder, progress: Progress
+    ) -> tuple[TileFeatures, TileIndices]:
+        shares, screen = (
+            plan.examined_cells(plan.grid).mean(axis=(1, 2)),
+            self._screen(plan, encoder),
+        )
+        rows = np.flatnonzero(shares >= _SLIVER * shares.max())
+        # Any calibration gives nearly the same features, so the key need not name it.
+        tiles, engine = [plan.grid[row] for row in rows], ("first look", screen.engine)
+        watcher = Watcher(progress)
+        return TileFeatures(plan.slide, tiles, encoder, watcher, engine, screen.readout), rows
 
     def _screen(self, plan: SlidePlan, encoder: Encoder) -> Screen:
         assert self.look

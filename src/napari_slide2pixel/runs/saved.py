@@ -79,6 +79,14 @@ class SavedStudy:
         records = (each for each in self.results.ranked() if each.path)
         return list(dict.fromkeys(next(self.places.find(r), Path(r.path)) for r in records))
 
+    def common_mpp(self) -> float | None:
+        """Return the one pixel size of the slides that the manifest gave none, if they share one.
+
+        It may have been typed for the run, in the place of the files' own.
+        """
+        sizes = {r.mpp for r in self.results.ranked() if r.mpp and not r.cell("mpp")}
+        return sizes.pop() if len(sizes) == 1 else None
+
     def explain_top(
         self, record: SlideRecord, slide: Slide, count: int, progress: Progress
     ) -> list[Explanation]:

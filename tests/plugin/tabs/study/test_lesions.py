@@ -43,6 +43,7 @@ def test_the_model_is_improved_and_the_study_scored_again(user, cell_results, ce
     user.go_to(user.study)
     user.click_row(0)
     user.give_verdict("lesion")
+    user.press(user.study.focus.confirm_button)
     outputs, name = user.study.outputs, user.study.table.name
     user.press(outputs.improve_button)
     user.wait(lambda: not outputs.training.is_busy)

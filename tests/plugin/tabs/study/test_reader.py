@@ -177,8 +177,8 @@ def test_a_studys_outlines_are_saved_at_once_under_their_reader(user, three):
 def test_outlines_outside_a_study_outlast_a_slow_hash_and_a_new_name(
     user, tmp_path, data_folder, monkeypatch
 ):
-    gate, file_digest = threading.Event(), slides.file_digest
-    monkeypatch.setattr(slides, "file_digest", lambda path: gate.wait(60) and file_digest(path))
+    gate, digests = threading.Event(), slides.file_digests
+    monkeypatch.setattr(slides, "file_digests", lambda files: gate.wait(60) and digests(files))
     path = making.write_slide(tmp_path / "a.tif", making.liver(256, 128))
     user.open_slide(path)
     try:

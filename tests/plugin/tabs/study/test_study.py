@@ -78,8 +78,10 @@ def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path, monk
     for row in (row for row in range(40) if row % 10 >= 6):
         user.train.ticks.item(row).setCheckState(Qt.CheckState.Checked)
     user.train.head_box.value = "mlp"
+    user.type_into(user.train.encoder_edit.native, making.SMALL_ENCODER)
     user.finish_training(tmp_path / "model", "necrosis")
-    assert read_card(tmp_path / "model").head == "mlp"
+    card = read_card(tmp_path / "model")
+    assert (card.head, card.encoder.source) == ("mlp", making.SMALL_ENCODER)
     assert user.score.model.edit.value == str(tmp_path / "model")
     labels = pd.read_csv(tmp_path / "model-labels.csv")["label"]
     assert labels.equals(pd.read_csv(manifest)["label"])
@@ -88,9 +90,9 @@ def test_ticked_slides_train_a_model(user, manifest, small_tiles, tmp_path, monk
 def test_finished_slides_can_be_read_during_a_run_which_can_be_paused(
     user, manifest, model, tmp_path, monkeypatch
 ):
-    gate, score = threading.Semaphore(3), slide_task.score_slide
+    gate, score = threading.Semaphore(3), slide_task.score_lesions
     monkeypatch.setattr(
-        slide_task, "score_slide", lambda *a, **k: gate.acquire() and score(*a, **k)
+        slide_task, "score_lesions", lambda *a, **k: gate.acquire() and score(*a, **k)
     )
     user.session.choose_model(model.folder)
     user.start_study(manifest, tmp_path)

@@ -17,6 +17,7 @@ from napari_slide2pixel.annotations.truth import Truth, class_note
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.evaluating.agreement import METRICS, compare_with_annotations
 from napari_slide2pixel.files.storage import write_table
+from napari_slide2pixel.files.text import comparable
 from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.plugin.canvas.layer_data import LayerData
 from napari_slide2pixel.plugin.canvas.registry import Role
@@ -315,6 +316,9 @@ class MetricsWidget(Tab):
         picked_for, picked = ("", "") if layer is None else self._picked.get(layer, ("", ""))
         fits = picked in annotations.classes and picked_for in (lesion, "")
         name = picked if fits else annotations.class_for(lesion)
+        others = self.session.result.others if self.session.result else ()
+        if not fits and any(comparable(name or "") == comparable(o.card.lesion) for o in others):
+            name = None  # the slide's only class is another of the model's lesions
         choices = [(each, each) for each in annotations.classes]
         offer(self.class_box, choices if name else [("Choose…", ""), *choices], name or "")
         return name

@@ -80,9 +80,11 @@ class StudyRun(QWidget):
     def score_again(self, study: SavedStudy) -> None:
         """Score a study's slides into its own folder, with the chosen model."""
         self._compares = False
-        self._start(study.slide_files(), study.results.path)
+        self._start(study.slide_files(), study.results.path, study.common_mpp())
 
-    def _start(self, source: Path | list[Path] | None, out: Path | None) -> None:
+    def _start(
+        self, source: Path | list[Path] | None, out: Path | None, mpp: float | None = None
+    ) -> None:
         folder = None if self._compares else self._session.model_folder
         class_name, notices, changes = self._session.model_class, self._notices, self._changes
         if not (source and out and (folder or self._compares)):
@@ -99,7 +101,13 @@ class StudyRun(QWidget):
             if folder:
                 model = shared_model(folder, read_card(folder, class_name))
                 score_study(
-                    source, model, out, progress=progress, notify=notify, on_change=on_change
+                    source,
+                    model,
+                    out,
+                    mpp=mpp,
+                    progress=progress,
+                    notify=notify,
+                    on_change=on_change,
                 )
                 model.encoder.rest()
             else:

@@ -1,6 +1,5 @@
 """Showing one slide of a study at a time, with all that was saved of it."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -67,12 +66,11 @@ class StudySlides(QObject):
         self,
         study: SavedStudy,
         record: SlideRecord,
-        controls: Mapping[str, Controls | None],
+        controls: Controls | None,
         *,
         hidden: bool,
         may_ask: bool = True,
     ) -> None:
-        """Open a slide. `controls` holds the range of its controls for each lesion."""
         if (
             self.record
             and record == self.record.for_lesion(study.results.lesion)
@@ -173,16 +171,16 @@ class StudySlides(QObject):
         self.shown.emit()
 
 
-def _load(
-    study: SavedStudy, record: SlideRecord, controls: Mapping[str, Controls | None]
-) -> _Saved:
+def _load(study: SavedStudy, record: SlideRecord, controls: Controls | None) -> _Saved:
     saved = _Saved(slide := study.places.open(record))
     _ = slide.content_hash  # read here, so that the window never has to
     np.asarray(slide.pyramid[-1])  # a flat file's overview is slow to make, once
     if record.logit is not None:
-        saved.result = together(
-            [_result(own, record, slide, controls[own.results.lesion]) for own in study.by_lesion()]
-        )
+        results = []
+        for own in study.by_lesion():
+            beside = controls if own is study else own.review.controls_of(record.name)
+            results.append(_result(own, record, slide, beside))
+        saved.result = together(results)
     try:
         if path := annotations_beside(slide.path, record):
             saved.annotations = path, annotation_layer_data(path, slide)

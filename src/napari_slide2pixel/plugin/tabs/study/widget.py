@@ -301,11 +301,7 @@ class StudyWidget(Tab):
                 QTimer.singleShot(0, self._reload)  # the table may be in the middle of a click
             record = self.study.results.records[slide.record.name]
             hidden = self.table.slides.is_hidden(slide)
-            controls = {self.study.results.lesion: slide.record.controls}
-            for other in self.study.by_lesion():
-                if other is not self.study:
-                    controls[other.results.lesion] = other.review.controls_of(record.name)
-            self.slides.open(self.study, record, controls, hidden=hidden)
+            self.slides.open(self.study, record, slide.record.controls, hidden=hidden)
             self._show_doses(record.name)
             note_study(self.study.results.path, record.name)
             QTimer.singleShot(0, self._reread)

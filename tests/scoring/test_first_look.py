@@ -1,0 +1,112 @@
+import copy
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+
+import napari_slide2pixel as s2p
+from napari_slide2pixel.demo.liver import blob
+from napari_slide2pixel.results.folder import ResultsFolder
+from napari_slide2pixel.runs import feature_task
+from napari_slide2pixel.scoring import screening
+from tests import making
+from tests.making import TILE
+
+
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """A model of slides that count as large; each one's lesion tile, and those computed of it."""
+    folder, rng = tmp_path_factory.mktemp("large"), np.random.default_rng(0)
+    places, computed, lines = rng.integers(25, size=14), [], ["slide,label"]
+    for n, place in enumerate(places):
+        y, x = (np.array(divmod(place, 5)) + 0.5) * TILE
+        pixels = slide_with(5, 5, [blob(rng, x, y, 50)] * (n % 2), seed=300 + n)
+        lines.append(f"{making.write_slide(folder / f'{n}.tif', pixels).name},{n % 2}")
+    (folder / "manifest.csv").write_text("\n".join(lines))
+    encode = feature_task.FeatureTask.encode
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(feature_task, "WHOLE_UP_TO", 8)
+        patch.setattr(
+            feature_task.FeatureTask,
+            "encode",
+            lambda task, order, *rest: computed.append(order.rows) or encode(task, order, *rest),
+        )
+        options = {"tile_size": TILE, "encoder": making.SMALL_ENCODER}
+        s2p.train_model(folder / "manifest.csv", folder / "model", **options)
+    return s2p.load_model(folder / "model"), places, computed
+
+
+@pytest.fixture
+def cell_model(trained):
+    """The model with only the margins that are measured on the slide, so that it does screen."""
+    model, lesion = trained[0], trained[0].card.lesions[0]
+    assert lesion.pooling.look_margin > 0
+    lesion = lesion.model_copy(
+        update={"pooling": lesion.pooling.model_copy(update={"look_margin": 0})}
+    )
+    return dataclasses.replace(model, card=model.card.model_copy(update={"lesions": (lesion,)}))
+
+
+def slide_with(columns, rows, foci, seed):
+    """Return liver with some foci. It repeats after five tiles."""
+    healthy = np.tile(making.liver(5 * TILE, 5 * TILE, seed=seed), (3, 3, 1))
+    return making.with_infiltrate(healthy[: rows * TILE, : columns * TILE], *foci)
+
+
+def test_large_slides_are_learned_from_their_nominated_tiles(trained):
+    model, places, computed = trained
+    assert max(map(len, computed)) <= 10
+    assert all(place in rows for place, rows in zip(places[1::2], computed[1::2], strict=True))
+    assert model.card.lesions[0].performance.auc == 1
+
+
+def assert_same_findings(screened, exact):
+    assert screened.call == exact.call
+    assert screened.logits[screened.exact] == pytest.approx(exact.logits[screened.exact], abs=1e-3)
+    assert np.array_equal(screened.coverage.unexamined, exact.coverage.unexamined)
+    for own, true in zip(screened.foci.found, exact.foci.found, strict=True):
+        assert (own.peak, own.mm2) == (true.peak, pytest.approx(true.mm2, rel=1e-3))
+    if screened.score_at_most is None:
+        assert screened.slide_logit == pytest.approx(exact.slide_logit, abs=1e-3)
+    else:
+        assert exact.slide_score <= screened.score_at_most < 0.5
+
+
+@pytest.mark.parametrize("way", ["first look", "first look in float32", "int8"])
+def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch, way):
+    assert cell_model.card.first_look
+    if way == "int8":
+        card = cell_model.card.model_copy(update={"first_look": None})
+        cell_model = dataclasses.replace(cell_model, card=card)
+    monkeypatch.setenv("SLIDE2PIXEL_INT8", str(int("float32" not in way)))
+    rng = np.random.default_rng(len(way))
+    on_a_corner, of_50_microns = blob(rng, 7 * TILE, 7 * TILE, 70), blob(rng, 100, 9 * TILE, 50)
+    pixels = slide_with(11, 10, [on_a_corner, of_50_microns], seed=300)
+    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
+    screened, exact = (s2p.score_slide(slide, cell_model, exact=each) for each in (False, True))
+    assert not screened.exact.all()
+    assert (len(exact.foci.found), screened.score_at_most) == (2, None)
+    assert_same_findings(screened, exact)
+
+
+def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tmp_path):
+    path = making.write_slide(tmp_path / "a.tif", slide_with(10, 10, [], seed=302))
+    (row,) = s2p.score_study(path, cell_model, tmp_path / "out").to_dict("records")
+    saved = ResultsFolder(tmp_path / "out")
+    assert row["approximate"]
+    assert saved.records["a"].score_text.startswith("≈")
+    assert saved.scores("a").score_at_most == row["score_at_most"]
+    exact = s2p.score_slide(s2p.open_slide(path), cell_model, exact=True)
+    assert_same_findings(saved.scores("a"), exact)
+
+
+def test_a_first_look_that_is_far_off_on_a_slide_is_not_believed(cell_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(screening, "FEWEST_TILES", 1)
+    monkeypatch.setenv("SLIDE2PIXEL_INT8", "0")
+    head = copy.deepcopy(cell_model.head)
+    head.look = 30 * torch.randn(head.look.shape, generator=torch.Generator().manual_seed(0))
+    pixels = slide_with(7, 7, [making.FOCUS], seed=8)
+    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
+    scores = s2p.score_slide(slide, dataclasses.replace(cell_model, head=head))
+    assert (scores.call, scores.exact.all()) == ("suspected", True)
