@@ -5,10 +5,12 @@ exact path. So each window that could reach the cut-off within its margin of err
 exactly, as are all tiles on and beside a focus.
 """
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from napari_slide2pixel.geometry import Mask
-from napari_slide2pixel.models.windows import TileIndices
+from napari_slide2pixel.models.windows import CellValues, TileIndices
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.scoring.cells import CellScorer, ScoredCells
@@ -19,75 +21,112 @@ _LEADING_TILES = 4  # always confirmed, so that a healthy slide's score is close
 _FEWEST_MEASURED = 4
 
 
-class CellScreening:
-    """Scores one lesion on one slide roughly, and then exactly where it matters.
+class Tier:
+    """One lesion's rough cells, with how far they may fall short on this slide.
 
     Args:
         scorer: Gives the exact cells.
         rough: Gives the rough ones.
         least_margin: How far training has seen the rough ones fall short, or 0.
+
+    Attributes:
+        doubtful_share: The share of a sample of tiles that it cannot clear. It is infinite where
+            its errors cannot be measured.
     """
 
     def __init__(self, scorer: CellScorer, rough: TileFeatures, least_margin: float) -> None:
-        self._scorer, self._rough = scorer, rough
-        estimates, exact = self._both_ways(scorer.sample)
+        self._scorer, self._rough, sample = scorer, rough, scorer.sample
+        exact = scorer.tile_logits_alone(sample, scorer.precise.of(sample, CONFIRMING))
+        estimates = scorer.tile_logits_alone(sample, rough.of(sample, SCREENING))
         # Where both see a lesion, its height is no risk, and would only widen the margin.
-        errors = (exact - estimates)[np.minimum(estimates, exact) < CUT_OFF_LOGIT]
-        self.pays = False
-        """Whether the sample shows that most tiles will need no more than the rough look."""
+        errors = (exact - estimates)[~are_suspected(np.minimum(estimates, exact))]
+        self._bias, self.margin, self.doubtful_share = 0.0, np.inf, np.inf
         if len(errors) >= _FEWEST_MEASURED and np.isfinite(estimates).all():
             self._bias = float(errors.mean())
             # A lesion need not share the healthy tissue's bias, so that never narrows the margin.
             least = least_margin - min(self._bias, 0) if least_margin else 1e-3
-            self._margin = max(least, screening.DEVIATIONS * float(errors.std(ddof=1)))
-            is_doubtful = estimates + self._bias + self._margin >= CUT_OFF_LOGIT
-            self.pays = is_doubtful.mean() <= screening.MOST_CONFIRMED
+            self.margin = max(least, screening.DEVIATIONS * float(errors.std(ddof=1)))
+            self.doubtful_share = float(are_suspected(estimates + self._bias + self.margin).mean())
+
+    def cells(self, indices: TileIndices) -> CellValues:
+        return self._scorer.as_cells(self._rough.of(indices, SCREENING)) + np.float32(self._bias)
+
+    def widen_margin(self, estimates: screening.Logits, better: screening.Logits) -> None:
+        """Keep the margin beyond the worst shortfall that a closer look has shown."""
+        # Only the way up to the cut-off counts. What lies above it is confirmed in any case.
+        worst = float(np.max(np.minimum(better, CUT_OFF_LOGIT) - estimates, initial=0))
+        self.margin = max(self.margin, screening.BEYOND_THE_WORST * worst)
+
+
+class CellScreening:
+    """Scores one lesion on one slide. A tile in doubt goes on to the next tier, or is exact."""
+
+    def __init__(self, scorer: CellScorer, tiers: Sequence[Tier]) -> None:
+        self._scorer, self._grid, self._tiers = scorer, scorer.grid, tiers
+        self._cells = tiers[0].cells(scorer.grid.all)
+        self._level = np.zeros(len(self._cells), int)
+        """Each tile's tier. The one after the last stands for exact."""
 
     def score(self) -> ScoredCells:
-        scorer, grid = self._scorer, self._scorer.grid
-        cells = scorer.as_cells(self._rough.of(None, SCREENING)) + np.float32(self._bias)
-        order = np.argsort(-scorer.windows(cells).max(axis=(1, 2)), kind="stable")
-        needed = np.union1d(scorer.sample, order[:_LEADING_TILES])
-        is_known, window = np.zeros(len(cells), bool), scorer.pooling.window
+        scorer, grid, exact = self._scorer, self._grid, len(self._tiers)
+        order = np.argsort(-scorer.windows(self._cells).max(axis=(1, 2)), kind="stable")
+        self._raise(np.union1d(scorer.sample, order[:_LEADING_TILES]), exact)
         while True:
-            cells[needed], is_known[needed] = scorer.exact_cells(needed, CONFIRMING), True
-            self._widen_margin(needed)
-            windows, rough_cells = scorer.windows(cells), grid.examined & ~is_known[:, None, None]
-            is_rough = grid.examined & (grid.sums(rough_cells, grid.all, window) > 0.5)
-            highest = windows + np.float32(self._margin) * is_rough
-            needed = self._tiles_under(is_rough & are_suspected(highest), rough_cells)
-            if not (needed.size or are_suspected(windows).any()):
+            windows = scorer.windows(self._cells)
+            highest, tops = windows + self._margins(), windows.max(axis=(1, 2))
+            needed = self._tiles_under(are_suspected(highest))
+            if not (needed.size or are_suspected(tops).any()):
                 # A large slide that would be suspected were it smaller is called `check`.
-                in_doubt = is_rough & are_suspected(highest + scorer.allowance)
-                needed = self._tiles_under(in_doubt, rough_cells)
+                needed = self._tiles_under(are_suspected(highest + scorer.allowance))
             if needed.size:
+                levels = np.where(are_suspected(tops[needed]), exact, self._level[needed] + 1)
+                for level in np.unique(levels).tolist():
+                    self._raise(needed[levels == level], level)
                 continue
-            slack = highest.max(axis=(1, 2)).astype(float) - windows.max(axis=(1, 2))
-            scored = scorer.outlined(cells, windows, slack)
+            scored = scorer.outlined(
+                self._cells, windows, highest.max(axis=(1, 2)) - tops.astype(float)
+            )
             # An outline depends on no cell beyond the tiles that touch it.
             on_foci = {tile for focus in scored.foci.found for tile in focus.tile_logits}
             beside = grid.neighbours(np.flatnonzero([tile in on_foci for tile in grid.tiles]))
-            if not (needed := beside[~is_known[beside]]).size:
+            if not (needed := beside[self._level[beside] < exact]).size:
                 return scored
+            self._raise(needed, exact)
 
-    def _tiles_under(self, doubtful: Mask, rough_cells: Mask) -> TileIndices:
-        """Return the tiles to compute next, so that the doubtful windows are settled."""
-        grid, holders = self._scorer.grid, np.flatnonzero(doubtful.any(axis=(1, 2)))
-        # A window's own tile first. That mostly settles it with no need of the neighbours.
-        if (own := holders[rough_cells[holders].any(axis=(1, 2))]).size or not holders.size:
-            return own
-        near = grid.neighbours(holders)
-        seen = grid.sums(doubtful, near, self._scorer.pooling.window) > 0.5
-        return near[(seen & rough_cells[near]).any(axis=(1, 2))]
-
-    def _widen_margin(self, confirmed: TileIndices) -> None:
-        """Keep the margin beyond the worst shortfall that has been seen on this slide."""
-        estimates, exact = self._both_ways(confirmed)
-        # Only the way up to the cut-off counts. What lies above it is confirmed in any case.
-        worst = float(np.max(np.minimum(exact, CUT_OFF_LOGIT) - estimates)) - self._bias
-        self._margin = max(self._margin, screening.BEYOND_THE_WORST * worst)
-
-    def _both_ways(self, indices: TileIndices) -> tuple[screening.Logits, screening.Logits]:
+    def _raise(self, indices: TileIndices, level: int) -> None:
+        """Look closer at some tiles, and learn from how far off they were."""
         scorer = self._scorer
-        exact, rough = scorer.precise.of(indices, CONFIRMING), self._rough.of(indices, SCREENING)
-        return scorer.tile_logits_alone(indices, rough), scorer.tile_logits_alone(indices, exact)
+        is_exact = level == len(self._tiers)
+        cells = (
+            scorer.exact_cells(indices, CONFIRMING)
+            if is_exact
+            else self._tiers[level].cells(indices)
+        )
+        before, after = (scorer.logits_alone(indices, own) for own in (self._cells[indices], cells))
+        for number, tier in enumerate(self._tiers):
+            own = self._level[indices] == number
+            tier.widen_margin(before[own], after[own])
+        self._cells[indices], self._level[indices] = cells, level
+
+    def _margins(self) -> CellValues:
+        """Return how far each window may fall short. That shrinks with its share of rough cells."""
+        grid, window = self._grid, self._scorer.pooling.window
+        counts = np.maximum(grid.sums(grid.examined, grid.all, window), 1)
+        squares = np.zeros(counts.shape, np.float32)
+        for number, tier in enumerate(self._tiers):
+            own = grid.examined & (self._level == number)[:, None, None]
+            squares += grid.sums(own, grid.all, window).round() * np.float32(tier.margin**2)
+        return np.asarray(np.sqrt(squares.clip(0) / counts))
+
+    def _tiles_under(self, reaching: Mask) -> TileIndices:
+        """Return the tiles to look at next, so that all windows that may reach a bar are exact."""
+        grid, is_rough = self._grid, self._level < len(self._tiers)
+        holders = np.flatnonzero(reaching.any(axis=(1, 2)))
+        if not holders.size:
+            return holders
+        near = grid.neighbours(holders)
+        seen = grid.sums(reaching, near, self._scorer.pooling.window) > 0.5
+        under = near[is_rough[near] & (seen & grid.examined[near]).any(axis=(1, 2))]
+        # The roughest first, and of those a window's own tile: that mostly settles it.
+        under = under[self._level[under] == self._level[under].min(initial=len(self._tiers))]
+        return own if (own := np.intersect1d(under, holders)).size else under

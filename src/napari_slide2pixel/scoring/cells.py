@@ -93,11 +93,16 @@ class CellScorer:
     def tile_logits_alone(
         self, indices: Sequence[int] | TileIndices, rows: Features
     ) -> screening.Logits:
+        return self.logits_alone(indices, self.as_cells(rows))
+
+    def logits_alone(
+        self, indices: Sequence[int] | TileIndices, cells: CellValues
+    ) -> screening.Logits:
         """Return the logits of tiles from their own cells, as if they had no neighbours."""
         size = self._plan.size
-        apart = [Tile(2 * size * n, 0, size) for n in range(len(rows))]
+        apart = [Tile(2 * size * n, 0, size) for n in range(len(cells))]
         grid = CellGrid(apart, self.grid.examined[indices])
-        windows = grid.windows(self.as_cells(rows), self.pooling.window, self.pooling.healthy_logit)
+        windows = grid.windows(cells, self.pooling.window, self.pooling.healthy_logit)
         return np.asarray(windows.max(axis=(1, 2)), float)
 
     def score_exactly(self) -> ScoredCells:

@@ -83,7 +83,7 @@ class Outliner:
             return heights
         reach, inner = round(_PEAK_REACH * self._block), grid.side
         excess = grid.windows(logits, window_of(1, grid.side), healthy) - np.float32(healthy)
-        new = grid.neighbours(seeded)
+        new, above = grid.neighbours(seeded), np.zeros_like(grid.examined)
         while new.size:
             peaks = ndimage.maximum_filter(
                 grid.widened(excess, new, reach), (1, *[2 * reach + 1] * 2)
@@ -92,7 +92,10 @@ class Outliner:
             level = self._pooling.edge * np.maximum(peaks, CUT_OFF_LOGIT - healthy)
             own = np.nan_to_num((self.smoothed(logits, new) - healthy) / level - 1, nan=-1)
             heights |= dict(zip(new.tolist(), own.clip(-_STEEPEST, _STEEPEST), strict=True))
-            new = np.setdiff1d(grid.neighbours(new[(own > 0).any(axis=(1, 2))]), list(heights))
+            above[new] = own > 0
+            # Only where a region meets a tile's border: specks would lead over the whole slide.
+            near = np.setdiff1d(grid.neighbours(new), list(heights))
+            new = near[grid.widened(above, near, 1).any(axis=(1, 2))]
         return heights
 
     def _foci_of_cluster(

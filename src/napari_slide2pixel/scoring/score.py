@@ -24,7 +24,7 @@ from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.results.lesions import colour_at
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.scoring import screening
-from napari_slide2pixel.scoring.cell_screening import CellScreening
+from napari_slide2pixel.scoring.cell_screening import CellScreening, Tier
 from napari_slide2pixel.scoring.cells import CellScorer, ScoredCells
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.scoring.inspection import Inspection
@@ -239,14 +239,22 @@ def _score_cells(
 
 
 def _screened(scorers: Sequence[CellScorer], offered: Iterable[Screen]) -> list[ScoredCells] | None:
-    """Return each lesion's scores by the first screen that pays for them all, if any does."""
+    """Return each lesion's scores, from the screens that pay for all of them, if any does."""
+    chosen: list[list[Tier]] = []
     for screen in offered:
         rough = scorers[0].rough(screen)
-        plans = [
-            CellScreening(each, rough, screen.is_first_look * (each.pooling.look_margin or 0))
+        tiers = [
+            Tier(each, rough, screen.is_first_look * (each.pooling.look_margin or 0))
             for each in scorers
         ]
+        doubtful = max(tier.doubtful_share for tier in tiers)
         # Half precision can overflow.
-        if all(each.pays for each in plans) and np.isfinite(rough.of(None, SCREENING)).all():
-            return [each.score() for each in plans]
-    return None
+        if doubtful <= screening.MOST_CONFIRMED and (
+            chosen or np.isfinite(rough.of(None, SCREENING)).all()
+        ):
+            chosen.append(tiers)
+            if doubtful * len(scorers[0].grid.tiles) < screening.FEWEST_TILES:
+                break  # too few are left for one more screen to pay
+    if not chosen:
+        return None
+    return [CellScreening(each, own).score() for each, *own in zip(scorers, *chosen, strict=True)]
