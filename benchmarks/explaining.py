@@ -59,7 +59,7 @@ def main(slide_path: Path, model_folder: Path) -> None:
         Annotations([Region(shapely.box(*tile[:2], tile.x + 9, tile.y + 9))]),
     )
     result = Result(slide, model_folder, model.card, s2p.score_slide(slide, model, region=region))
-    result.explanations[tile] = s2p.explain_tile(slide, model, tile.x, tile.y)
+    result.add_explanations([s2p.explain_tile(slide, model, tile.x, tile.y)])
     canvas.session.slides[0].set_result(result)
     canvas.navigation.fly_to(tile)
 

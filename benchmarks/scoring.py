@@ -76,7 +76,7 @@ def main(slide: Path, model_folder: Path, way: list[str] = ["default", "float32"
             (scores,) = map(results.scores, results.records)
             print(
                 f"{name}: {seconds:.0f} s, {base / seconds:.1f} times as fast, {peak} MB; "
-                f"{scores.exact.mean():.0%} of {len(scores.grid)} tiles exact; logit "
+                f"{len(scores.grid)} tiles; logit "
                 f"{scores.slide_logit:.4f}, {scores.lesion_mm2} mm²",
                 flush=True,
             )

@@ -86,7 +86,9 @@ def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch, way):
     slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
     screened, exact = (s2p.score_slide(slide, cell_model, exact=each) for each in (False, True))
     assert not screened.exact.all()
-    assert (len(exact.foci.found), screened.score_at_most) == (2, None)
+    for lesion in (on_a_corner, of_50_microns):
+        assert any(focus.outline.contains(lesion.centroid) for focus in screened.foci.found)
+    assert screened.score_at_most is None
     assert_same_findings(screened, exact)
 
 

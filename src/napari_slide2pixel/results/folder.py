@@ -87,6 +87,12 @@ class ResultsFolder:
         self._names_by_content = names_by_content(self.records.values())
 
     @property
+    def caption(self) -> str:
+        """What the model looks for, and how well it finds this lesion."""
+        lines = self.run.caption.splitlines()
+        return lines[self.place] if len(lines) == len(self.run.lesions) else self.run.caption
+
+    @property
     def place(self) -> int:
         """Which of the model's lesions it is, from 0."""
         return self.run.lesions.index(self.lesion)

@@ -13,8 +13,8 @@ Array = TypeVar("Array")
 MOST_LESIONS = 32
 _COLOURS: dict[str, Colour] = {  # none is a hue of H&E, or the orange of a warning
     "Green": (0, 200, 83),
-    "Blue": (0, 110, 255),
     "Yellow": (255, 214, 0),
+    "Blue": (0, 110, 255),
     "Teal": (0, 121, 107),
     "Brown": (121, 72, 20),
     "Lime": (174, 234, 0),

@@ -1,6 +1,7 @@
 """The encoder in 8-bit integers, for screening."""
 
 import os
+from collections import defaultdict
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -31,12 +32,17 @@ def calibrate(graph: Path, tiles: Iterable[Pixels]) -> Calibration | None:
         return None
     tensors = _activations(model)
     del model.graph.output[:]
+    reducers = defaultdict(list)
     for role, name in tensors.items():
         for end in ("Min", "Max"):
             output = f"{role} {end}"
-            model.graph.node.append(helper.make_node(f"Reduce{end}", [name], [output], keepdims=0))
+            reducers[name].append(helper.make_node(f"Reduce{end}", [name], [output], keepdims=0))
             model.graph.output.append(helper.make_tensor_value_info(output, TensorProto.FLOAT, ()))
-    session = open_session(model.SerializeToString())
+    # Each right after its tensor is made, or all activations would be held to the end.
+    nodes = [each for node in model.graph.node for each in (node, *reducers[node.output[0]])]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
+    session = open_session(model.SerializeToString(), in_order=True)
     with ThreadPoolExecutor(min(4, available_cores())) as pool:
         runs = pool.map(lambda tile: session.run(None, {INPUT: tile[None]}), tiles)
         ends = np.array(list(runs), float)

@@ -20,9 +20,12 @@ from napari_slide2pixel.geometry import Pixels
 INPUT = "tile"
 
 
-def open_session(graph: Path | bytes) -> onnxruntime.InferenceSession:
+def open_session(graph: Path | bytes, *, in_order: bool = False) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    if in_order:  # as the graph lists its nodes, which rewriting it would change
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
 
 

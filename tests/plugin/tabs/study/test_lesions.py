@@ -19,13 +19,13 @@ def test_one_choice_of_lesion_holds_in_every_tab_and_for_all_that_is_entered(use
     user.click_row(0)
     assert "also suspects steatosis on 2 slides" in user.study.warning.text()
     assert "Also: steatosis suspected" in user.score.headline.text()
-    green, blue = colour_of(user, Role.OUTLINES), colour_of(user, Role.OTHER_LESIONS)
+    green, yellow = colour_of(user, Role.OUTLINES), colour_of(user, Role.OTHER_LESIONS)
 
     user.study.lesion_box.box.setCurrentText("steatosis")
     assert user.column(SLIDE) == ["b", "a", "c"]
     assert user.study.table.name == "a"
     assert user.explain.lesion_box.box.currentText() == "steatosis"
-    assert (colour_of(user, Role.OUTLINES), colour_of(user, Role.OTHER_LESIONS)) == (blue, green)
+    assert (colour_of(user, Role.OUTLINES), colour_of(user, Role.OTHER_LESIONS)) == (yellow, green)
     user.give_verdict("lesion")
     user.press(user.study.focus.dismiss_button)
     user.draw_box(100, 10, 140, 50)

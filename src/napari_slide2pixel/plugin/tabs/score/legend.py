@@ -10,6 +10,7 @@ from napari_slide2pixel.plugin.state.session import Session
 from napari_slide2pixel.plugin.tabs.shared.colour_ramp import ColourRamp
 from napari_slide2pixel.reports.colours import SCORE_COLOURMAP
 from napari_slide2pixel.results.calls import CUT_OFF
+from napari_slide2pixel.results.lesions import colour_name
 
 
 class ScoreLegend(QWidget):
@@ -39,5 +40,6 @@ class ScoreLegend(QWidget):
         self.colour_box.setVisible(has_outlines)
         self.colour_box.setChecked(session.colours_tiles)
         self._ramp.setVisible(session.colours_tiles or not has_outlines)
-        lines = "Green lines enclose the foci. " if has_outlines else ""
+        colour = colour_name(session.result.card.chosen if session.result else 0)
+        lines = f"{colour} lines enclose the foci. " if has_outlines else ""
         self.text.say(f"{lines}Tiles that score below {CUT_OFF} are never coloured.")

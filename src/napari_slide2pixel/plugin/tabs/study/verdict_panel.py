@@ -141,7 +141,7 @@ class VerdictPanel(QWidget):
             lines.append(
                 f"Saved: {self._slide.verdict_text}. {counted.reader}, {counted.time[:16]}"
             )
-        lines += [f"{each.finding}: {each}" for each in others]
+        lines += [f"{each.finding}: {str(each) or 'not read'}" for each in others]
         own = comparable(self.reader)
         lines += [f"{n}: {note}" for n, note in self._slide.notes.items() if note and n != own]
         if self._has_seen and self.reader:

@@ -168,7 +168,7 @@ class StudyWidget(Tab):
         lesions, chosen = study.results.run.lesions, self.session.lesion
         self.study = study = study.for_lesion(chosen if chosen in lesions else lesions[0])
         self._blinding = self.table.slides.blinding = Blinding(self.session.reading, study.review)
-        self.caption.say(study.results.run.caption)
+        self.caption.say(study.results.caption)
 
     def _lesions(self) -> Sequence[str]:
         return self.study.results.run.lesions if self.study else ()
