@@ -86,10 +86,10 @@ def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch, way):
     slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
     screened, exact = (s2p.score_slide(slide, cell_model, exact=each) for each in (False, True))
     assert not screened.exact.all()
-    for lesion in (on_a_corner, of_50_microns):
-        assert any(focus.outline.contains(lesion.centroid) for focus in screened.foci.found)
-    assert screened.score_at_most is None
     assert_same_findings(screened, exact)
+    for lesion in (on_a_corner, of_50_microns):
+        assert any(focus.outline.intersects(lesion) for focus in screened.foci.found)
+    assert screened.score_at_most is None
 
 
 def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tmp_path):

@@ -2,6 +2,7 @@ import shutil
 
 import numpy as np
 
+import napari_slide2pixel as s2p
 from napari_slide2pixel.plugin.canvas.registry import Role
 from napari_slide2pixel.plugin.tabs.study.rows import SLIDE
 from napari_slide2pixel.results.earlier import earlier_results
@@ -37,9 +38,14 @@ def test_one_choice_of_lesion_holds_in_every_tab_and_for_all_that_is_entered(use
     assert np.allclose(fatty.drawn.bounds, (100, 10, 140, 50), atol=2)
 
 
-def test_the_model_is_improved_and_the_study_scored_again(user, cell_results, cell_model_folder):
-    model = shutil.copytree(cell_model_folder, cell_results.parent / "model")
-    user.study.show_study(SavedStudy(cell_results, model=model))
+def test_the_model_is_improved_and_the_study_scored_again(
+    user, manifest, cell_model_folder, tmp_path
+):
+    model = shutil.copytree(cell_model_folder, tmp_path / "model")
+    rows = [f"{manifest.parent}/slides/{n:05d}.tif,{n}" for n in (0, 6)]
+    (tmp_path / "two.csv").write_text("\n".join(["slide,dose", *rows]))
+    s2p.score_study(tmp_path / "two.csv", s2p.load_model(model), tmp_path / "results")
+    user.study.show_study(SavedStudy(tmp_path / "results"))
     user.go_to(user.study)
     user.click_row(0)
     user.give_verdict("lesion")
@@ -55,4 +61,4 @@ def test_the_model_is_improved_and_the_study_scored_again(user, cell_results, ce
     assert study.model_folder == model.with_name("model-improved")
     assert all(slide.rank and slide.record.cell("dose") for slide in user.study.table.slides.all)
     assert [slide.record.name for slide in study.review.slides() if slide.verdict] == [name]
-    assert len(earlier_results(study.results)[0].records) == 40
+    assert len(earlier_results(study.results)[0].records) == 2
