@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
-from napari_slide2pixel.geometry import Mask, Pixels, Tile
+from napari_slide2pixel.geometry import Mask, Pixels, Tile, ceil_div
 from napari_slide2pixel.tissue.morphology import grown, opened
 
 Planes = NDArray[np.float32]
@@ -84,7 +84,7 @@ def find_flaws(
             centres = (np.arange(part.start * count, part.stop * count) + 0.5) * size / count
             pixels.append(np.minimum(centres // step, length - 1).astype(int))
             window.append(
-                slice(part.start * size // step, min(-(-part.stop * size // step), length))
+                slice(part.start * size // step, min(ceil_div(part.stop * size, step), length))
             )
             own = (np.r_[window[-1]] + 0.5) * step * count // size - part.start * count
             squares.append(own.clip(0, len(centres) - 1).astype(int))
