@@ -34,7 +34,7 @@ from napari_slide2pixel.geometry import Pixels, Tile
 from napari_slide2pixel.slides.slide import Slide
 
 CALIBRATION_TILES = 16
-_GRAPH_RECIPE = 2  # raise it when exporting or quantising gives another graph
+_GRAPH_RECIPE = 3  # raise it when exporting or quantising gives another graph
 
 Made = TypeVar("Made")
 

@@ -3,7 +3,9 @@
 import numpy as np
 import torch
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
+from napari_slide2pixel.encoders.runtimes.fusing import fused_copy
 from napari_slide2pixel.encoders.runtimes.onnx_engine import INPUT, OnnxEngine
 from napari_slide2pixel.encoders.runtimes.torch_engine import Normalise
 
@@ -19,16 +21,15 @@ class _FromPixels(nn.Module):
 
 
 def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
-    """Export a network to ONNX. Raises ValueError unless the graph gives torch's own features.
-
-    No other thread may use the network: exporting swaps its weights for a while.
-    """
-    module = _FromPixels(network, normalise).eval()
+    """Export a network to ONNX. Raises ValueError unless the graph gives torch's own features."""
+    module = _FromPixels(fused_copy(network, side, torch.device("cpu")), normalise).eval()
     tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     batch = torch.from_numpy(tile[None])
     with torch.no_grad():
+        # The exporter takes a third of the time for a flat trace with no batch norms.
+        trace = make_fx(module)(batch).eval()
         program = torch.onnx.export(
-            module, (batch,), input_names=[INPUT], dynamo=True, verbose=False
+            trace, (batch,), input_names=[INPUT], dynamo=True, verbose=False
         )
         expected = module(batch).numpy()
     assert program is not None
