@@ -8,10 +8,9 @@ from napari_slide2pixel.encoders.backbones import empty_network
 from napari_slide2pixel.encoders.card import CELL_PIXELS, EncoderCard
 from napari_slide2pixel.encoders.cells import find_cells
 from napari_slide2pixel.encoders.encoder import Encoder, encoder_for
-from napari_slide2pixel.geometry import Pixels, ceil_div
+from napari_slide2pixel.geometry import Pixels
 
 SHRINK = 2
-_KEPT_OF_THE_LAST_STAGE = 3  # a third predicts the exact logits as well as all of it
 
 
 def first_look_card(encoder: Encoder) -> EncoderCard | None:
@@ -23,9 +22,10 @@ def first_look_card(encoder: Encoder) -> EncoderCard | None:
     name, *_ = find_cells(network, 4 * CELL_PIXELS, CELL_PIXELS // 2)
     stage = network.get_submodule(name)
     # Only a stage of like blocks gives the same channels part of the way.
-    if isinstance(stage, nn.Sequential) and len(stage) > 2 and len(set(map(type, stage))) == 1:
-        names = [own for own, _ in stage.named_children()]
-        cut = f"{name}.{names[ceil_div(len(stage), _KEPT_OF_THE_LAST_STAGE)]}"
+    if isinstance(stage, nn.Sequential) and len(stage) > 1 and len(set(map(type, stage))) == 1:
+        # Its first block foretells the exact logits as well as all of them.
+        _, (second, _), *_ = stage.named_children()
+        cut = f"{name}.{second}"
         return card.model_copy(update={"cut_before": cut, "layers": None})
     return card
 

@@ -4,10 +4,11 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.models.cell_head import CellHead
-from napari_slide2pixel.models.windows import LEAST_OF_A_BLOCK, SQUARES
+from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK
 from napari_slide2pixel.scoring.readouts import split_blocks
 
 _SHRINKAGE = 0.02
@@ -52,15 +53,23 @@ def with_first_look(head: CellHead, pairs: Pairs) -> CellHead:
     whole = products.sum(0), moments.sum(0)
     unseen = [_ridge(whole[0] - own, whole[1] - moments[n]) for n, own in enumerate(products)]
 
-    exact, rough = _squares_both_ways(head, pairs, unseen)
+    blocks = _blocks_both_ways(head, pairs, unseen)
+    exact, rough = _squares(blocks, 2)
     if len(exact) < _FEWEST_SQUARES or (line := np.polyfit(exact, rough, 1))[0] <= 0:
         return head
     # A regression draws estimates toward the healthy mean. Undone, a lesion is not underrated.
-    errors = exact - (rough - line[1]) / line[0]
-    near = np.argsort(np.abs(exact))[: max(_FEWEST_SQUARES, np.sum(np.abs(exact) < -halfway))]
     look = _ridge(*whole)
     look[-1] -= line[1]
-    margin = _DEVIATIONS * float(np.sqrt(np.mean(errors[near] ** 2)))
+    sides, squared_errors = [], []
+    for side in range(1, BLOCKS + 1):
+        exact, rough = _squares(blocks, side)
+        if len(exact) >= _FEWEST_SQUARES:
+            count = max(_FEWEST_SQUARES, np.sum(np.abs(exact) < -halfway))
+            errors = (exact - (rough - line[1]) / line[0])[np.argsort(np.abs(exact))[:count]]
+            sides.append(side * head.pooling.cells / BLOCKS)
+            squared_errors.append(np.mean(errors**2))
+    # A small window errs far more than a large one.
+    margin = _DEVIATIONS * float(np.interp(head.pooling.window, sides, squared_errors)) ** 0.5
     pooling = head.pooling.model_copy(update={"look_margin": margin})
     return CellHead(head.weight.data, head.bias.data, pooling, look / line[0]).eval()
 
@@ -74,15 +83,19 @@ def _ridge(products: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
     return torch.asarray(torch.linalg.solve(products + penalty.diag(), moments)).float()
 
 
-def _squares_both_ways(
-    head: CellHead, pairs: Pairs, unseen: Sequence[torch.Tensor]
-) -> tuple[Features, Features]:
-    """Return the exact and the estimated logit of squares of blocks, which stand for windows."""
-    found = []
-    for part, shares, seen, logits in pairs.with_logits(head):
-        weights = SQUARES * shares[:, None]
-        filled = weights.sum(-1)
-        both = np.einsum("tsb,ktb->kts", weights, torch.stack([logits, seen @ unseen[part]]))
-        found.append((both / filled.clip(1e-6))[:, filled >= 4 * LEAST_OF_A_BLOCK])
-    exact, rough = np.hstack(found)
-    return exact, rough
+def _blocks_both_ways(head: CellHead, pairs: Pairs, unseen: Sequence[torch.Tensor]) -> Features:
+    """Return (3, tiles, rows, columns): each block's share, exact logit and estimated logit."""
+    found = [
+        np.stack([shares, logits, seen @ unseen[part]])
+        for part, shares, seen, logits in pairs.with_logits(head)
+    ]
+    return np.hstack(found).reshape(3, -1, BLOCKS, BLOCKS)
+
+
+def _squares(blocks: Features, side: int) -> tuple[Features, Features]:
+    """Return the exact and the estimated logit of the squares of blocks that hold tissue."""
+    shares, *logits = sliding_window_view(blocks, (side, side), (2, 3))
+    filled = shares.mean(axis=(-2, -1))
+    is_tissue = filled >= LEAST_OF_A_BLOCK
+    exact, rough = ((shares * own).mean(axis=(-2, -1))[is_tissue] for own in logits)
+    return exact / filled[is_tissue], rough / filled[is_tissue]
