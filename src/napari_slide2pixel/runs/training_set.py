@@ -116,6 +116,9 @@ def build_training_set(
     announce_cost(entries, task.work, cache_folder(), workers, notify)
     found = dict(workers.map(task.glance, entries, FIRST_LOOK_STAGE)) if look else {}
     glances = {n: own for n, own in sorted(found.items()) if isinstance(own, Glance)}
+    if look:  # nominating needs their memory
+        first_look_encoder(look.encoder, encoder).rest()
+        encoder.rest()
     chosen = _chosen_tiles(readable, glances, encoder.cells or 0, progress, notify)
     shares = _shares(disturbances.COPIES, len(readable))
     orders = [Order(each, chosen.get(n), shares[n]) for n, each in enumerate(readable)]
