@@ -97,6 +97,8 @@ def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tm
     (row,) = s2p.score_study(path, cell_model, tmp_path / "out").to_dict("records")
     saved = ResultsFolder(tmp_path / "out")
     assert row["approximate"]
+    microns = cell_model.card.pooling.window * 16 * cell_model.card.mpp
+    assert f"squares of {microns:.0f} µm, and can miss a smaller lesion" in saved.caption
     assert saved.records["a"].score_text.startswith("≈")
     assert saved.scores("a").score_at_most == row["score_at_most"]
     exact = s2p.score_slide(s2p.open_slide(path), cell_model, exact=True)

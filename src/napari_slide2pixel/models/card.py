@@ -208,6 +208,12 @@ class ModelCard(BaseModel, frozen=True):
         cells = self.pooling.cells if self.pooling else None
         return Tiling(side, self.mpp, least, always_resampled=bool(self.patch_size), cells=cells)
 
+    @property
+    def window_microns(self) -> float | None:
+        """The side of the squares that a cell model scores, in µm. None for any other model."""
+        pooling = self.pooling
+        return pooling.window * self.tile_size / pooling.cells * self.mpp if pooling else None
+
     def caption(self) -> str:
         """Return the text to show beside its scores: what it looks for, and how well."""
         if self.head == "controls":
@@ -231,6 +237,8 @@ class ModelCard(BaseModel, frozen=True):
         else:
             text += "; its specificity was not recorded"
         text += "."
+        if microns := self.window_microns:
+            text += f" It judges squares of {microns:.0f} µm, and can miss a smaller lesion."
         if self.synthetic:
             text += " It was trained on SYNTHETIC slides: its scores say nothing about real tissue."
         return text

@@ -116,9 +116,8 @@ def wrong_calls(model: Path, lesion: str) -> list[tuple[str, str, str, str]]:
 
 def choice_summary(metrics: TrainingMetrics, card: ModelCard) -> list[str]:
     """Say what validation chose for a cell model. There is nothing to say of a tile model."""
-    if not ((choice := metrics.final.choice) and card.pooling):
+    if not ((choice := metrics.final.choice) and (microns := card.window_microns)):
         return []
-    microns = choice.window * card.tile_size / card.pooling.cells * card.mpp
     sharpened = "" if choice.shrinkage else ", sharpened by regression"
     guess = _FIRST_GUESSES.get(choice.start, choice.start)
     return [
