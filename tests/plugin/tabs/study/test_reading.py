@@ -88,7 +88,7 @@ def test_the_gallery_leads_to_foci_that_keys_confirm_and_dismiss(user, twelve):
 
     user.study.blind_box.setChecked(True)
     assert captions() == []
-    assert not user.study.control_button.isEnabled()
+    assert not user.study.fields.control_button.isEnabled()
     assert not user.study.figure.add_button.isEnabled()
 
 

@@ -21,6 +21,7 @@ from napari_slide2pixel.plugin.state.recent import note_study
 from napari_slide2pixel.plugin.tabs.shared.lesion_box import LesionBox
 from napari_slide2pixel.plugin.tabs.shared.tab import Tab
 from napari_slide2pixel.plugin.tabs.study.dose_panel import DosePanel
+from napari_slide2pixel.plugin.tabs.study.fields import StudyFields
 from napari_slide2pixel.plugin.tabs.study.figure_panel import FigurePanel
 from napari_slide2pixel.plugin.tabs.study.focus_panel import FocusPanel
 from napari_slide2pixel.plugin.tabs.study.gallery import Gallery
@@ -39,9 +40,8 @@ from napari_slide2pixel.review.blind import Blinding
 from napari_slide2pixel.review.incidence import findings_of
 from napari_slide2pixel.review.opinions import GRADES, Judgement, Verdict
 from napari_slide2pixel.review.verdicts import ReviewedSlide
-from napari_slide2pixel.runs.fields import Field, open_control
+from napari_slide2pixel.runs.fields import Field
 from napari_slide2pixel.runs.saved import SavedStudy
-from napari_slide2pixel.slides.slide import Slide
 
 _FIRST_STEP = (
     "Open a scored study, or score a folder or a manifest. With no model, compare a study with its "
@@ -81,12 +81,7 @@ class StudyWidget(Tab):
         self.gallery, self.focus, self.recent = Gallery(), FocusPanel(), RecentPanel()
         self.figure, self.incidence = FigurePanel(self.canvas), IncidencePanel()
         self.unread_button = button("Next unread (J)", "By your name.", self.next_unread)
-        self.control_button = button(
-            "Control (B)",
-            "Show a control slide beside this one, or take it away.",
-            self._toggle_control,
-        )
-        self._wanted: Field | None = None
+        self.fields = StudyFields(self.canvas, self.table, self.slides, self.job)
         self.outputs = StudyOutputs(self._catch_up)
         self.lesion_box = LesionBox(self, self.session, self._lesions)
         self.pages, self._body = QTabWidget(), QWidget()
@@ -95,9 +90,8 @@ class StudyWidget(Tab):
         self.pages.addTab(self.doses, "Dose response")
         self.pages.addTab(self.figure, "Figure")
         self.lists, self._listing = QTabWidget(), QWidget()
-        stack(
-            self._listing, (self.filter_edit, self.unread_button, self.control_button), self.table
-        )
+        above = (self.filter_edit, self.unread_button, self.fields.control_button)
+        stack(self._listing, above, self.table)
         self.lists.addTab(self._listing, "Slides")
         self.lists.addTab(self.gallery, "Foci (G)")
         for tabs in (self.lists, self.pages):
@@ -113,7 +107,6 @@ class StudyWidget(Tab):
         self.outputs.rescoring_asked.connect(self._rescore)
         self.recent.chosen.connect(self.open)
         self.gallery.chosen.connect(self._go_to_field)
-        self.slides.shown.connect(self._go_to_wanted)
         self.run.advanced.connect(self._follow_run)
         self.filter_edit.textChanged.connect(self._filter)
         self.blind_box.toggled.connect(self._take_reader)
@@ -213,31 +206,8 @@ class StudyWidget(Tab):
         return (slide.verdict_by(reader) if reader else slide.verdict) is not None
 
     def _go_to_field(self, field: Field) -> None:
-        self._wanted = field
         self.filter_edit.clear()
-        self.table.go_to(field.record.name)
-        self._go_to_wanted()
-
-    def _go_to_wanted(self) -> None:
-        field, result = self._wanted, self.slides.result
-        if field and result and self.slides.record and self.slides.record.name == field.record.name:
-            self._wanted = None
-            if focus := next((each for each in result.foci if each.peak == field.place), None):
-                self.canvas.navigation.fly_to_focus(focus)
-            else:
-                self.canvas.navigation.fly_to(field.place)
-
-    def _toggle_control(self) -> None:
-        study, name = self.study, self.table.name
-        if self.canvas.beside.is_open:
-            self.canvas.beside.close()
-        elif study and name and self.control_button.isEnabled():
-
-            def show(found: tuple[Slide, Field]) -> None:
-                slide, (x, y, size), control = found[0], found[1].square, found[1].record.name
-                self.canvas.beside.show(slide, f"Control: {control}", (x + size / 2, y + size / 2))
-
-            self.job.start(lambda progress: open_control(study, name), show)
+        self.fields.go_to(field)
 
     def _has_study(self) -> bool:
         return self.study is not None
@@ -258,7 +228,7 @@ class StudyWidget(Tab):
             "K": self.focus.confirm,
             "D": self.focus.dismiss,
             "R": self.focus.reason_field.start_typing,
-            "B": self._toggle_control,
+            "B": self.fields.toggle_control,
         }
         self._reading_keys = ReadingKeys(self, self.canvas.viewer, actions)
         # The table would keep these keys for itself while it has the focus.
@@ -425,6 +395,6 @@ class StudyWidget(Tab):
         )
         may_see_all = self._may_see_study()
         self.gallery.show_study(self.study if may_see_all else None)
-        self.control_button.setEnabled(may_see_all and slide is not None)
+        self.fields.offer_controls_of(self.study if may_see_all and slide else None)
         has_verdicts = any(own.counted for each in everyone for own in each.opinions.values())
         self.outputs.show_study(self.study if may_see_all else None, has_verdicts=has_verdicts)
