@@ -20,8 +20,8 @@ bench: .venv/installed-test
 	$(if $(and $(SLIDE),$(MODEL),$(MANIFEST)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-cell-model MANIFEST=a-study.csv))
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
 	$(BIN)/python benchmarks/scoring.py "$(SLIDE)" "$(MODEL)"
-	$(BIN)/python benchmarks/first_look.py "$(MODEL)" "$(MANIFEST)"
-	$(BIN)/python benchmarks/training.py "$(MANIFEST)"
+	$(BIN)/python benchmarks/first_look.py "$(MODEL)" "$(MANIFEST)" $(HOLD_OUT)
+	$(BIN)/python benchmarks/training.py "$(MANIFEST)" $(addprefix --hold-out=,$(HOLD_OUT))
 	$(BIN)/python benchmarks/saved_maps.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/explaining.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/viewing.py "$(SLIDE)"

@@ -26,7 +26,7 @@ from napari_slide2pixel.files.storage import cache_at
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.tissue.plan import plan_slide
 
-BASELINE_TILES = 16
+BASELINE_TILES = 32
 
 
 def baseline(slide: Path, model_folder: Path) -> float:
