@@ -13,14 +13,14 @@ MB = 10**6
 
 
 def put(cache, name, age):
-    (folder := cache / "features" / name).mkdir(parents=True)
+    (folder := cache / "features" / (40 * name)).mkdir(parents=True)
     (folder / "part").write_bytes(bytes(MB))
     os.utime(folder, (time.time() - age,) * 2)
     return folder
 
 
 def kept(cache):
-    return sorted(path.name for path in (cache / "features").iterdir())
+    return sorted(path.name[0] for path in (cache / "features").iterdir())
 
 
 def test_what_was_used_longest_ago_goes_when_a_job_ends(empty_cache):
@@ -33,7 +33,7 @@ def test_what_was_used_longest_ago_goes_when_a_job_ends(empty_cache):
 
 
 def test_clearing_spares_a_running_job_but_not_a_killed_one(empty_cache, run):
-    needed, _ = put(empty_cache, "needed", 20), put(empty_cache, "idle", 10)
+    needed, _ = put(empty_cache, "a", 20), put(empty_cache, "b", 10)
     (empty_cache / "preferences.json").write_text("{}")
     job = (
         "import sys, pathlib; from napari_slide2pixel.files.cache import holding_cache, note_use\n"
@@ -44,10 +44,21 @@ def test_clearing_spares_a_running_job_but_not_a_killed_one(empty_cache, run):
         process.stdout.readline()
         status, printed = run("cache", "--clear")
         process.kill()
-    assert (status, kept(empty_cache)) == (0, ["needed"])
+    assert (status, kept(empty_cache)) == (0, ["a"])
     assert "holds 1 MB of at most 50 GB" in printed
     assert (make_room(0), kept(empty_cache)) == (0, [])
     assert (empty_cache / "preferences.json").exists()
+
+
+def test_a_users_own_files_in_the_caches_folders_stay(empty_cache):
+    names = ("controls/12.svs", "features/table.csv", "tissue/liver/1.svs", "jobs/submit")
+    for path in (own := [empty_cache / name for name in names]):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text("mine")
+    ours = put(empty_cache, "a", 10)
+    assert make_room(0) == 0
+    assert not ours.exists()
+    assert all(path.exists() for path in own)
 
 
 @pytest.mark.usefixtures("empty_cache")

@@ -4,6 +4,7 @@ What was used longest ago goes first. Nothing goes that was used since a running
 """
 
 import os
+import re
 import shutil
 import time
 import uuid
@@ -28,6 +29,8 @@ KINDS = {
     "folds": "folds of stopped trainings",
 }
 """The folders whose entries can be computed again. Preferences and unpacked models cannot."""
+# The cache may be any folder, and a user's own files may lie in one of the same name.
+_ENTRY_NAME, _JOB_NAME = re.compile(r"[0-9a-f]{24}|[0-9a-f]{40}(\.npz)?"), "[0-9a-f]" * 32
 _LIMIT_FILE, _COUNT_FILE, _JOBS_FOLDER = "limit.json", "count.json", "jobs"
 _FASTEST_GROWTH = 50e6  # bytes a second, which is beyond what a GPU fills it with
 
@@ -70,7 +73,8 @@ def note_use(entry: Path) -> None:
 
 def entries(kind: str) -> list[Entry]:
     found = []
-    for path in (cache_folder() / kind).glob("[!.]*"):
+    paths = (cache_folder() / kind).glob("*")
+    for path in (each for each in paths if _ENTRY_NAME.fullmatch(each.name)):
         with suppress(OSError):  # another process may be making room too
             files = [Path(folder, name) for folder, _, names in os.walk(path) for name in names]
             size = sum(file.stat().st_size for file in files or [path])
@@ -126,15 +130,14 @@ def make_room(gigabytes: float) -> int:
 def _start_of_jobs() -> float:
     """Return when the oldest running job began, by the disk's clock. A killed one is forgotten."""
     starts = [float("inf")]
-    for sign in (cache_folder() / _JOBS_FOLDER).glob("*"):
-        if not sign.suffix:
-            try:
-                with filelock.FileLock(sign.with_suffix(".lock"), timeout=0):
-                    pass
-            except OSError:  # filelock's Timeout is one
-                starts.append(sign.stat().st_mtime_ns)
-            else:
-                _remove_job(sign)
+    for sign in (cache_folder() / _JOBS_FOLDER).glob(_JOB_NAME):
+        try:
+            with filelock.FileLock(sign.with_suffix(".lock"), timeout=0):
+                pass
+        except OSError:  # filelock's Timeout is one
+            starts.append(sign.stat().st_mtime_ns)
+        else:
+            _remove_job(sign)
     return min(starts)
 
 
