@@ -68,7 +68,8 @@ def score_study(
             and the old scores go into `earlier`.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
-        exact: Whether to compute every tile at full precision, with no screening.
+        exact: Whether to compute every tile at full precision, with no screening. A slide that
+            `out` holds exact scores of keeps them in any case.
         region: An annotation file that limits a single slide to the tiles that its shapes touch.
         scheduler: The address of a dask scheduler, which gets one task for each slide. By default
             the work is done in this process.
@@ -90,13 +91,19 @@ def score_study(
     outlines = read_annotations(region, entries[0].open(mpp)) if region else None
     card, region_hash = model.card, file_digest(Path(region)) if region else None
     load = partial(shared_model, model.folder, card) if scheduler else lambda: model
-    scorer = ModelScorer(load, exact, outlines)
-    settings = digest(card.model_dump(mode="json"), exact, region_hash, RULE, RECIPE, _CALLING)
+    scorers = {each: ModelScorer(load, each, outlines) for each in (False, True)}
+    settings = {
+        each: digest(card.model_dump(mode="json"), each, region_hash, RULE, RECIPE, _CALLING)
+        for each in (False, True)
+    }
 
     def tasks(listing: Listing, workers: Workers) -> list[SlideTask]:
-        new = [entry for entry, saved in listing.items if saved.settings_hash != settings]
-        announce_cost(new, partial(scorer.plan, mpp), Path(out).absolute(), workers, notify)
-        return [SlideTask(scorer, mpp, settings)] * len(listing.items)
+        current = (settings[exact], settings[True])
+        new = [entry for entry, saved in listing.items if saved.settings_hash not in current]
+        announce_cost(new, partial(scorers[exact].plan, mpp), Path(out).absolute(), workers, notify)
+        # Exact scores never give way to screened ones.
+        ways = (exact or saved.settings_hash == settings[True] for _, saved in listing.items)
+        return [SlideTask(scorers[way], mpp, settings[way]) for way in ways]
 
     run = run_of(card, str(model.folder), exact=exact)
     return fill_results(
