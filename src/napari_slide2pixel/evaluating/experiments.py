@@ -93,7 +93,7 @@ class Experiments:
 
     def _measure_outlines(self) -> None:
         reference = self._reference
-        scores = score_slide(self._slide, self._model, progress=self._progress)
+        scores = score_slide(self._slide, self._model, exact=True, progress=self._progress)
         lesion = Annotations(regions_of(reference.annotations, reference.annotated_classes))
         row, self._measurements.slide = measure_slide(self._slide, scores, lesion, reference.label)
         self._measurements.rows["slides"].append(row)
