@@ -106,8 +106,12 @@ class CellGrid:
         """Return the mean logit of the examined cells around each examined cell; else -inf."""
         indices = self.all if indices is None else indices
         excess = self.sums(np.where(self.examined, logits - healthy, 0), indices, window)
-        counts = np.maximum(self.sums(self.examined, indices, window), fewest_cells(window))
+        counts = self.divisors(indices, window)
         return np.where(self.examined[indices], excess / counts + healthy, np.float32(-np.inf))
+
+    def divisors(self, indices: TileIndices, window: int) -> CellValues:
+        """Return how many cells each window of some tiles is the mean of."""
+        return np.maximum(self.sums(self.examined, indices, window), fewest_cells(window))
 
     def _three_by_three(self, indices: TileIndices) -> NDArray[np.intp]:
         (rows, columns), steps = self.places[indices].T, np.arange(-1, 2)

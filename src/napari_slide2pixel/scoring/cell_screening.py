@@ -109,14 +109,16 @@ class CellScreening:
         self._cells[indices], self._level[indices] = cells, level
 
     def _margins(self) -> CellValues:
-        """Return how far each window may fall short. That shrinks with its share of rough cells."""
+        """Return how far each window may fall short.
+
+        That is less with fewer rough cells, and more on a fragment, where fewer are averaged.
+        """
         grid, window = self._grid, self._scorer.pooling.window
-        counts = np.maximum(grid.sums(grid.examined, grid.all, window), 1)
-        squares = np.zeros(counts.shape, np.float32)
+        squares = np.zeros(grid.examined.shape, np.float32)
         for number, tier in enumerate(self._tiers):
             own = grid.examined & (self._level == number)[:, None, None]
             squares += grid.sums(own, grid.all, window).round() * np.float32(tier.margin**2)
-        return np.asarray(np.sqrt(squares.clip(0) / counts))
+        return np.asarray(window * np.sqrt(squares.clip(0)) / grid.divisors(grid.all, window))
 
     def _tiles_under(self, reaching: Mask) -> TileIndices:
         """Return the tiles to look at next, so that all windows that may reach a bar are exact."""
