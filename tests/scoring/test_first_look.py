@@ -7,9 +7,11 @@ import torch
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo.liver import blob
+from napari_slide2pixel.files.cache import make_room
 from napari_slide2pixel.results.folder import ResultsFolder
-from napari_slide2pixel.runs import feature_task
+from napari_slide2pixel.runs import feature_task, slide_task
 from napari_slide2pixel.scoring import screening
+from napari_slide2pixel.tissue.mask import find_tissue
 from tests import making
 from tests.making import TILE
 
@@ -103,6 +105,26 @@ def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tm
     assert saved.scores("a").score_at_most == row["score_at_most"]
     exact = s2p.score_slide(s2p.open_slide(path), cell_model, exact=True)
     assert_same_findings(saved.scores("a"), exact)
+
+
+def test_exact_scores_stay_when_a_run_resumes_with_screening(cell_model, tmp_path, monkeypatch):
+    path = making.write_slide(tmp_path / "a.tif", slide_with(2, 2, [], seed=302))
+    exact = s2p.score_study(path, cell_model, tmp_path / "out", exact=True)
+    monkeypatch.delattr(slide_task, "score_lesions")
+    assert s2p.score_study(path, cell_model, tmp_path / "out").equals(exact)
+
+
+@pytest.mark.usefixtures("empty_cache")
+def test_a_corrected_tissue_mask_gives_the_same_with_features_cached_before(cell_model, tmp_path):
+    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", slide_with(2, 2, [], seed=302)))
+    found = find_tissue(slide)
+    cells = found.cells.copy()
+    cells[::2] = False
+    fresh = s2p.score_slide(slide, cell_model, tissue=found.corrected(cells, found.ink))
+    make_room(0)
+    whole = s2p.score_slide(slide, cell_model)
+    again = s2p.score_slide(slide, cell_model, tissue=found.corrected(cells, found.ink))
+    assert again.strangeness == fresh.strangeness != whole.strangeness
 
 
 def test_a_first_look_that_is_far_off_on_a_slide_is_not_believed(cell_model, tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from napari_slide2pixel.results.foci import Foci
 from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.scoring.features import TileFeatures, Watcher
 from napari_slide2pixel.scoring.outlining import Outliner
-from napari_slide2pixel.scoring.readouts import cell_logits
+from napari_slide2pixel.scoring.readouts import cell_logits, checksums
 from napari_slide2pixel.scoring.screens import Screen
 from napari_slide2pixel.tissue.plan import SlidePlan
 
@@ -84,7 +84,9 @@ class CellScorer:
 
     def _means(self, indices: TileIndices) -> Features:
         lesions = len(self._model.card.lesions)
-        means = self.precise.of(indices)[:, lesions * self.grid.side**2 :]
+        is_stale = self.precise.of(indices)[:, -1] != checksums(self.grid.examined[indices])
+        self.precise.forget(indices[is_stale])  # they were cached with another tissue mask
+        means = self.precise.of(indices)[:, lesions * self.grid.side**2 : -1]
         return means.reshape(len(indices), 1 + lesions, self._model.encoder.features)
 
     def windows(self, cells: CellValues) -> CellValues:

@@ -67,6 +67,10 @@ class TileFeatures:
             self._compute(absent, self._screen[1] if self._screen else self._encoder.exact, stage)
         return self._values if rows is None else self._values[rows]
 
+    def forget(self, rows: TileIndices) -> None:
+        """Have some tiles computed again when they are next asked for."""
+        self._values[rows] = np.nan
+
     def _compute(self, rows: TileIndices, engine: Engine, stage: str) -> None:
         def work(batch: list[int]) -> Features:
             slide, tiles, read = self._slide, [self._grid[row] for row in batch], self._encoder.read

@@ -114,7 +114,8 @@ def cell_logits(plan: SlidePlan, model: Model, *, rough: bool = False) -> Readou
     """Return the readout for scoring cells: each lesion's logits, row by row.
 
     Unless it is for `rough` screening, mean features follow, by which what is unfamiliar is told:
-    those of the examined cells, and for each lesion those of the best square of blocks.
+    those of the examined cells, and for each lesion those of the best square of blocks. Last comes
+    the `checksums` of the cells that these means were taken over.
     """
     weights, biases = (
         np.concatenate([each.head.get_parameter(name) for each in model.by_lesion()])
@@ -128,16 +129,24 @@ def cell_logits(plan: SlidePlan, model: Model, *, rough: bool = False) -> Readou
         logits: Features = np.einsum("lc,tcn->tln", weights, cells) + biases[:, None]
         if rough:
             return logits.reshape(len(tiles), -1)
-        shares, blocks = _blocks(plan.examined_cells(tiles))
+        shares, blocks = _blocks(examined := plan.examined_cells(tiles))
         whole = shares / shares.sum(axis=1, keepdims=True).clip(1e-6)
         best = [best_square(shares, own) for own in np.einsum("tbn,tln->ltb", blocks, logits)]
         means = _weighted(cells, np.einsum("stb,tbn->tsn", np.stack([whole, *best]), blocks))
-        return np.hstack([logits.reshape(len(tiles), -1), means.reshape(len(tiles), -1)])
+        return np.hstack(
+            [own.reshape(len(tiles), -1) for own in (logits, means, checksums(examined))]
+        )
 
     key = ("cell logits", digest(weights.tolist(), biases.tolist()))
     if rough:
         return Readout(key, lesions * count, reduce, np.float16)
-    return Readout(key, lesions * count + (1 + lesions) * channels, reduce)
+    width = lesions * count + (1 + lesions) * channels + 1
+    return Readout((key, width), width, reduce)
+
+
+def checksums(examined: Mask) -> Features:
+    """Return for each tile a number that changes when other cells of it are examined."""
+    return np.array([zlib.crc32(np.packbits(own).tobytes()) for own in examined], np.float32)
 
 
 def _weighted(cells: Features, weights: NDArray[np.float32]) -> Features:
