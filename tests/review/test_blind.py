@@ -68,3 +68,12 @@ def test_the_blind_order_follows_neither_rank_nor_name(review):
     ranked = review.slides()
     assert blind_order(ranked) == blind_order(ranked[::-1])
     assert blind_order(ranked) not in (ranked, ranked[::-1])
+
+
+def test_a_slide_stays_hidden_until_each_of_the_models_lesions_has_a_verdict(reading, tmp_path):
+    review = Review(ResultsFolder(fabricated.write_two_lesions(tmp_path)))
+    for lesion, expected in (("necrosis", []), ("steatosis", ["a"])):
+        blinding = Blinding(reading, review.for_lesion(lesion))
+        give(blinding, next(s for s in blinding.slides() if s.record.name == "a"), "no lesion")
+        assert shown(blinding) == expected
+    assert [entry.blind for entry in review.verdicts.entries] == [True, True]

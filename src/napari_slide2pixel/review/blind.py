@@ -100,8 +100,12 @@ class Blinding:
         return slides
 
     def hides(self, slide: ReviewedSlide) -> bool:
-        """Tell whether a slide's score, dose, maps and annotations are withheld."""
-        return self._reading.blind and (slide.verdict is None or self.awaits_grade(slide.record))
+        """Tell whether a slide's score, dose, maps and annotations are withheld.
+
+        Each of the model's lesions needs a verdict first, as the dose would tell of them all.
+        """
+        is_unread = any(own.is_sought and not own.counted for own in slide.opinions.values())
+        return self._reading.blind and (is_unread or self.awaits_grade(slide.record))
 
     def has_seen_hidden(self, slide: ReviewedSlide) -> bool:
         """Tell whether a slide that is hidden now was shown to this reader before."""
@@ -132,7 +136,7 @@ class Blinding:
         own = self._review.results.lesion
         verdict = verdict.model_copy(update={"blind": blind, "lesion": verdict.lesion or own})
         self._review.verdicts.add(verdict)
-        if verdict.verdict and verdict.lesion == own:
+        if verdict.verdict and (of := slide.opinions_on(verdict.lesion)) and of.is_sought:
             waits = self.hides(slide) and verdict.verdict == "lesion" and not verdict.grade
             self._ungraded = slide_keys(slide.record) if waits else set()
 

@@ -55,7 +55,7 @@ class VerdictPanel(QWidget):
         for each in self.buttons.values():
             each.setCheckable(True)
         self._slide: ReviewedSlide | None = None
-        self._has_seen = self._awaits_grade = False
+        self._is_hidden = self._has_seen = self._awaits_grade = False
         self.grade_box.changed.connect(self._set_grade)
         self.finding_field.line.editingFinished.connect(self._show_buttons)
         self.finding_field.activated.connect(self._show_buttons)
@@ -72,6 +72,7 @@ class VerdictPanel(QWidget):
         remarks: str = "",
         facts: str = "",
         *,
+        is_hidden: bool = False,
         has_seen: bool = False,
         awaits_grade: bool = False,
     ) -> None:
@@ -85,6 +86,7 @@ class VerdictPanel(QWidget):
             self.save_note()
             self.finding_field.setEditText("")
         self._slide, self._has_seen, self._awaits_grade = slide, has_seen, awaits_grade
+        self._is_hidden = is_hidden
         if is_other or not self.note_edit.native.isModified():
             self.note_edit.native.setText(
                 slide.notes.get(comparable(self.reader), "") if slide else ""
@@ -146,8 +148,10 @@ class VerdictPanel(QWidget):
         lines += [f"{n}: {note}" for n, note in self._slide.notes.items() if note and n != own]
         if self._has_seen and self.reader:
             lines.append("You have been shown this slide's score or dose: not blind.")
+        if self._is_hidden and main.counted and not self._awaits_grade:
+            lines.append("The score shows when each lesion has a verdict. Choose the next above.")
         if self._awaits_grade:
-            lines.append("Choose a grade, and the score shows.")
+            lines.append("Choose a grade while the score is hidden.")
         self.signature.say("\n".join(lines))
 
     def _send(self, judgement: Judgement, *, grade: str = "", agreed: bool = False) -> None:

@@ -378,9 +378,15 @@ class StudyWidget(Tab):
             has_seen = blinding.has_seen_hidden(slide)
             awaits_grade = blinding.awaits_grade(slide.record)
             remarks = self.table.slides.remarks(slide)
-            facts = facts_text(slide.record, hidden=self.table.slides.is_hidden(slide))
+            is_hidden = self.table.slides.is_hidden(slide)
+            facts = facts_text(slide.record, hidden=is_hidden)
             self.verdict.show_slide(
-                slide, remarks, facts, has_seen=has_seen, awaits_grade=awaits_grade
+                slide,
+                remarks,
+                facts,
+                is_hidden=is_hidden,
+                has_seen=has_seen,
+                awaits_grade=awaits_grade,
             )
         else:
             self.verdict.show_slide(None)
