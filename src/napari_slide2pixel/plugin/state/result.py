@@ -70,8 +70,8 @@ class Result:
         return [each for each in self.by_lesion.values() if each is not self]
 
     def for_lesion(self, lesion: str) -> "Result":
-        """Return the result for a lesion, or this one if the model does not look for that."""
-        return self.by_lesion.get(lesion, self)
+        """Return the result for a lesion, or for the model's first if it does not look for that."""
+        return self.by_lesion.get(lesion) or next(iter(self.by_lesion.values()))
 
     @property
     def has_cells(self) -> bool:
