@@ -5,17 +5,14 @@ from pathlib import Path
 
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import REPORT_FILE
-from napari_slide2pixel.results.folder import RUN_FILE, ResultsFolder
+from napari_slide2pixel.results.folder import EARLIER_FOLDER, ResultsFolder
 from napari_slide2pixel.results.lesions import numbered
 from napari_slide2pixel.results.records import WAITING
-
-EARLIER_FOLDER = "earlier"
 
 
 def earlier_results(results: ResultsFolder) -> list[ResultsFolder]:
     """Return the earlier models' results, the oldest first."""
-    runs = sorted((results.path / EARLIER_FOLDER).glob(f"[!.]*/{RUN_FILE}"))
-    return [ResultsFolder(run.parent) for run in runs]
+    return list(map(ResultsFolder, results.earlier))
 
 
 def set_scores_aside(results: ResultsFolder) -> Path:

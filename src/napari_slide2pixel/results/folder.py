@@ -4,6 +4,7 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -36,7 +37,7 @@ from napari_slide2pixel.results.score_files import (
 from napari_slide2pixel.results.scores import Scores
 
 RUN_FILE, RANKING_FILE, CARD_COPY_FILE = "run.json", "ranking.csv", "model-card.json"
-THUMBNAIL_FILE = "thumbnail.jpg"
+THUMBNAIL_FILE, EARLIER_FOLDER = "thumbnail.jpg", "earlier"
 
 
 class _Cropping(BaseModel, frozen=True):
@@ -76,6 +77,17 @@ class ResultsFolder:
         other.lesion = lesion
         other.follow(self)
         return other
+
+    @property
+    def earlier(self) -> list[Path]:
+        """The results of the models that had this folder before, the oldest first."""
+        return sorted(run.parent for run in (self.path / EARLIER_FOLDER).glob(f"[!.]*/{RUN_FILE}"))
+
+    @cached_property
+    def lesions_ever(self) -> list[str]:
+        """All that its models have looked for. An entry that names no lesion means the first."""
+        runs = [*(read_record(each / RUN_FILE, Run) for each in self.earlier), self.run]
+        return [lesion for run in runs for lesion in run.lesions]
 
     def is_same_run(self, other: "ResultsFolder") -> bool:
         return (self.path, self.run.model_sha256) == (other.path, other.run.model_sha256)
@@ -213,8 +225,9 @@ class ResultsFolder:
         return self._folder(name) / THUMBNAIL_FILE
 
     def explanations(self, record: SlideRecord) -> Path:
-        """Return the folder for a slide's explanations. A changed slide gets another."""
-        version = digest(record.content_hash, record.mpp)[:12]
+        """Return the folder for a slide's explanations. A changed slide or model gets another."""
+        model = [self.run.model_sha256] if self.run.is_improved else []
+        version = digest(record.content_hash, record.mpp, *model)[:12]
         return self._folder(record.name) / numbered(f"explanations-{version}", self.place)
 
     def drop_explanations(self, record: SlideRecord) -> None:

@@ -49,6 +49,8 @@ class Run(BaseModel, frozen=True):
     lesions: tuple[str, ...] = Field(min_length=1)
     caption: str
     settings: dict[str, bool]
+    is_improved: bool = False
+    """Whether its model was made from another, whose results it may have taken over."""
     versions: dict[str, str] = Field(default_factory=_versions)
 
     @model_validator(mode="before")

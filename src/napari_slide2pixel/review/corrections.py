@@ -103,21 +103,28 @@ def _judged_foci(
 ) -> dict[bool | None, list[BaseGeometry]]:
     """Return outlines under True if confirmed, False if dismissed, and None if not judged.
 
-    A focus that an earlier model drew counts only if it was judged.
+    A focus that an earlier model drew counts only if it was judged, and until a later one in its
+    place is.
     """
-    foci: dict[bool | None, list[BaseGeometry]] = {}
+    judged: list[tuple[bool, BaseGeometry]] = []
+    unjudged: list[BaseGeometry] = []
     for folder in folders:
-        for name in folder.names_of(record.content_hash)[:1]:
-            if folder.records[name].foci:
-                scored = folder.scores(name).foci
-                found = scored.found if scored else ()
-                last = {entry.focus_among(found): entry for entry in review.entries_on(record)}
-                for focus in found:
-                    if (entry := last.get(focus)) and (entry.dismissed or entry.confirmed):
-                        foci.setdefault(not entry.dismissed, []).append(focus.outline)
-                    elif folder is folders[-1]:
-                        foci.setdefault(None, []).append(focus.outline)
-    return foci
+        names, new, unjudged = folder.names_of(record.content_hash), [], []
+        scored = folder.scores(names[0]).foci if names and folder.records[names[0]].foci else None
+        found = scored.found if scored else ()
+        last = {entry.focus_among(found): entry for entry in review.entries_on(record)}
+        for focus in found:
+            if (entry := last.get(focus)) and (entry.dismissed or entry.confirmed):
+                new.append((not entry.dismissed, focus.outline))
+            else:
+                unjudged.append(focus.outline)
+        place = _united([outline for _, outline in new])
+        judged = [each for each in judged if not each[1].intersects(place)] + new
+    return {
+        True: [outline for is_lesion, outline in judged if is_lesion],
+        False: [outline for is_lesion, outline in judged if not is_lesion],
+        None: unjudged,
+    }
 
 
 def _correction(

@@ -80,6 +80,7 @@ def opinions_of(
     entries: Sequence[tuple[str, Verdict]],
     arrivals: Sequence[str],
     lesions: Sequence[str],
+    lesions_ever: Sequence[str],
     content_hash: str | None,
 ) -> dict[str, Opinions]:
     """Sort one slide's entries, each under its reader's name, by finding. `lesions` come first.
@@ -87,14 +88,18 @@ def opinions_of(
     Those are the model's, and each needs its own verdict. Other findings are recorded only where
     they are seen, so whoever has read the slide and names none has not seen it. `arrivals` are the
     readers in the order in which they came, which a later correction does not change.
+    `lesions_ever` are those of all of the study's models, which were read in the same way.
     """
     found = {
         comparable(lesion): Opinions(lesion, content_hash=content_hash, is_sought=True)
         for lesion in lesions
     }
+    for lesion in lesions_ever:
+        found.setdefault(comparable(lesion), Opinions(lesion, content_hash=content_hash))
+    read_for = len(found)
     firsts: dict[str, Verdict] = {}
     for reader, entry in entries:
-        finding = entry.lesion or lesions[0]
+        finding = entry.lesion or lesions_ever[0]
         own = found.setdefault(comparable(finding), Opinions(finding, content_hash=content_hash))
         # A typed row with no name corrects what counts.
         key = comparable(reader) or next(iter(own.by_reader), "")
@@ -107,7 +112,7 @@ def opinions_of(
                 entry,
                 {each.id for each in (*firsts.values(), *own.by_reader.values())},
             )
-    for own in list(found.values())[len(lesions) :]:
+    for own in list(found.values())[read_for:]:
         unseen = {key: _not_seen(first, own.finding) for key, first in firsts.items()}
         own.by_reader = unseen | own.by_reader
     for own in found.values():

@@ -156,7 +156,13 @@ class Review:
         slides = []
         for place, record in enumerate(records, 1):
             name, rank = record.name, None if record.logit is None else place
-            opinions = opinions_of(verdicts[name], arrivals[name], lesions, record.content_hash)
+            opinions = opinions_of(
+                verdicts[name],
+                arrivals[name],
+                lesions,
+                self.results.lesions_ever,
+                record.content_hash,
+            )
             slides.append(ReviewedSlide(record, rank, own[name].score, opinions, notes[name]))
         return sorted(slides, key=lambda slide: slide.rank or 0)
 
@@ -175,8 +181,15 @@ class Review:
         return self._dismissals_by_scan()[record.content_hash]
 
     def judgements(self, record: SlideRecord) -> dict[Tile, Dismissal]:
-        """Return the last entry on each of a slide's places."""
-        return {entry.place: entry for entry in self.entries_on(record)}
+        """Return the last entry on each of a slide's tiles, or on each focus under its peak."""
+        entries = self.entries_on(record)
+        if not (entries and self.results.records[record.name].foci):
+            return {entry.place: entry for entry in entries}
+        with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
+            foci = self.results.scores(record.name).foci
+            judged = ((entry.focus_among(foci.found if foci else ()), entry) for entry in entries)
+            return {focus.peak: entry for focus, entry in judged if focus}
+        return {}
 
     def dismiss(
         self,
@@ -233,7 +246,7 @@ class Review:
     def _dismissals_by_scan(self, lesion: str = "") -> defaultdict[str | None, list[Dismissal]]:
         """Return the entries by content hash. On a new scan, the same place may be a lesion."""
         entries = defaultdict[str | None, list[Dismissal]](list)
-        own, first = comparable(lesion or self.results.lesion), self.results.run.lesions[0]
+        own, first = comparable(lesion or self.results.lesion), self.results.lesions_ever[0]
         for entry in self.dismissals.entries:
             is_own = comparable(entry.lesion or first) == own
             if is_own and entry.content_hash and entry.dismissed is not None:

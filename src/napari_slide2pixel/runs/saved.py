@@ -22,7 +22,7 @@ from napari_slide2pixel.results.records import SlideRecord
 from napari_slide2pixel.results.scores import Scores
 from napari_slide2pixel.review.dismissals import tiles_lowered
 from napari_slide2pixel.review.verdicts import Review
-from napari_slide2pixel.slides.slide import Slide
+from napari_slide2pixel.slides.slide import Slide, open_slide
 
 
 class SavedStudy:
@@ -79,13 +79,23 @@ class SavedStudy:
         records = (each for each in self.results.ranked() if each.path)
         return list(dict.fromkeys(next(self.places.find(r), Path(r.path)) for r in records))
 
-    def common_mpp(self) -> float | None:
-        """Return the one pixel size of the slides that the manifest gave none, if they share one.
+    def typed_mpp(self) -> float | None:
+        """Return the pixel size that was typed for the run in place of the files' own, if any."""
+        records = [r for r in self.results.ranked() if r.mpp and not r.cell("mpp")]
+        if not any(map(self._has_another_mpp, records)):
+            return None
+        if len({record.mpp for record in records}) > 1:
+            raise Slide2PixelError(
+                "Only some of these slides were scored with a typed pixel size. Give each one's in "
+                "the column mpp of a manifest, and score that into the same folder."
+            )
+        return records[0].mpp
 
-        It may have been typed for the run, in the place of the files' own.
-        """
-        sizes = {r.mpp for r in self.results.ranked() if r.mpp and not r.cell("mpp")}
-        return sizes.pop() if len(sizes) == 1 else None
+    def _has_another_mpp(self, record: SlideRecord) -> bool:
+        try:
+            return open_slide(self.places.open(record, for_preview=True).path).mpp != record.mpp
+        except Slide2PixelError:  # it is gone or has changed, which scoring will tell
+            return False
 
     def explain_top(
         self, record: SlideRecord, slide: Slide, count: int, progress: Progress

@@ -118,6 +118,7 @@ def run_of(card: ModelCard, model: str, *, exact: bool) -> Run:
         lesions=card.lesion_names,
         caption="\n".join(card.for_lesion(name).caption() for name in card.lesion_names),
         settings={"exact": exact},
+        is_improved=bool(card.improves),
     )
 
 

@@ -1,5 +1,6 @@
 """Scoring a folder or a manifest, or comparing it with its controls, in the background."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from magicgui.widgets import LineEdit
@@ -80,10 +81,13 @@ class StudyRun(QWidget):
     def score_again(self, study: SavedStudy) -> None:
         """Score a study's slides into its own folder, with the chosen model."""
         self._compares = False
-        self._start(study.slide_files(), study.results.path, study.common_mpp())
+        self._start(study.slide_files(), study.results.path, study.typed_mpp)
 
     def _start(
-        self, source: Path | list[Path] | None, out: Path | None, mpp: float | None = None
+        self,
+        source: Path | list[Path] | None,
+        out: Path | None,
+        mpp: Callable[[], float | None] = lambda: None,
     ) -> None:
         folder = None if self._compares else self._session.model_folder
         class_name, notices, changes = self._session.model_class, self._notices, self._changes
@@ -104,7 +108,7 @@ class StudyRun(QWidget):
                     source,
                     model,
                     out,
-                    mpp=mpp,
+                    mpp=mpp(),
                     progress=progress,
                     notify=notify,
                     on_change=on_change,
