@@ -14,6 +14,7 @@ import typer
 from qtpy.QtWidgets import QApplication
 
 import napari_slide2pixel as s2p
+from napari_slide2pixel.encoders.runtimes.engine import give_memory_back
 from napari_slide2pixel.explaining.store import save_explanation, stored_files
 from napari_slide2pixel.plugin.tabs.study.widget import StudyWidget
 from napari_slide2pixel.runs.saved import SavedStudy
@@ -30,7 +31,9 @@ def opened(viewer: napari.Viewer, widget: StudyWidget, results: Path) -> tuple[f
         QApplication.processEvents()
         time.sleep(0.005)
     viewer.screenshot(flash=False)
-    return time.monotonic() - began, psutil.Process().memory_info().rss >> 20
+    seconds = time.monotonic() - began
+    give_memory_back()  # or the slide that was open before would count too
+    return seconds, psutil.Process().memory_info().rss >> 20
 
 
 def main(slide_path: Path, model_folder: Path) -> None:
@@ -48,6 +51,7 @@ def main(slide_path: Path, model_folder: Path) -> None:
         for tile in tiles:
             save_explanation(store, dataclasses.replace(one, tile=tile))
         print(f"{len(tiles)} explanations of {stored_files(store)[0].stat().st_size / 1e6:.2f} MB")
+        give_memory_back()
         before = psutil.Process().memory_info().rss >> 20
         for kind in ("cells", "abs"):
             widget.session.set_kind(kind)
