@@ -22,7 +22,9 @@ class _FromPixels(nn.Module):
 
 def exported(network: nn.Module, normalise: Normalise, side: int) -> bytes:
     """Export a network to ONNX. Raises ValueError unless the graph gives torch's own features."""
-    module = _FromPixels(fused_copy(network, side, torch.device("cpu")), normalise).eval()
+    fused = fused_copy(network, side, torch.device("cpu"))
+    # With the channels last, pooling is traced with a step that int8 does not know.
+    module = _FromPixels(fused.to(memory_format=torch.contiguous_format), normalise).eval()
     tile = np.random.default_rng(0).integers(0, 256, (side, side, 3), np.uint8)
     batch = torch.from_numpy(tile[None])
     with torch.no_grad():
