@@ -17,7 +17,7 @@ test: .venv/installed-test
 	OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 
 bench: .venv/installed-test
-	$(if $(and $(SLIDE),$(MODEL),$(MANIFEST)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-cell-model MANIFEST=a-study.csv))
+	$(if $(and $(SLIDE),$(MODEL),$(MANIFEST)),,$(error Run: make bench SLIDE=a-large-slide.svs MODEL=a-cell-model MANIFEST=a-study.csv HOLD_OUT="S5 S6"))
 	$(BIN)/python -m pip install --quiet -e ".[bench]"
 	$(BIN)/python benchmarks/scoring.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/first_look.py "$(MODEL)" "$(MANIFEST)" $(HOLD_OUT)
