@@ -1,12 +1,11 @@
 """A reader's work, after an improved model has taken a results folder over."""
 
-import json
-
 import pytest
 import shapely
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.results.earlier import set_scores_aside
+from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.review.corrections import corrections_in
 from napari_slide2pixel.review.opinions import Verdict, counted_on, opinions_of
 from napari_slide2pixel.runs.saved import SavedStudy
@@ -16,13 +15,13 @@ from tests import fabricated
 def taken_over(study, foci):
     """Return the study after another model, of necrosis alone, has found `foci` on slide a."""
     path, record = study.results.path, study.results.records["a"]
-    set_scores_aside(study.results)
-    run = study.results.run.model_dump() | {"lesions": ["necrosis"], "is_improved": True}
-    (path / "run.json").write_text(json.dumps(run | {"model_sha256": "1"}))
-    results = SavedStudy(path).results
-    scores = fabricated.outlined_scores(foci)
-    update = {"other_lesions": (), **scores.figures}
-    results.save(record.model_copy(update=update), [scores])
+    changes = {"lesions": ("necrosis",), "is_improved": True, "model_sha256": "1"}
+    run, scores = study.results.run.model_copy(update=changes), fabricated.outlined_scores(foci)
+    for _ in range(2):  # the second is a resumed run
+        with ResultsFolder.writing(path, run, set_scores_aside) as results:
+            results.save(
+                record.model_copy(update={"other_lesions": (), **scores.figures}), [scores]
+            )
     return SavedStudy(path)
 
 
@@ -47,7 +46,9 @@ def test_a_focus_that_has_grown_is_judged_anew_and_the_later_word_counts(tmp_pat
 def test_a_lesion_that_the_new_model_lacks_stays_unread(tmp_path):
     old = SavedStudy(fabricated.write_two_lesions(tmp_path))
     old.review.verdicts.add(Verdict(slide="a", reader="R", verdict="lesion"))
-    (slide,) = (each for each in taken_over(old, []).review.slides() if each.verdict)
+    (earlier,) = taken_over(old, []).results.earlier
+    (earlier / "run.json").write_text("damaged")  # the present study does not depend on it
+    (slide,) = (each for each in SavedStudy(old.results.path).review.slides() if each.verdict)
     assert counted_on(slide.opinions, "steatosis") is None
     assert counted_on(slide.opinions, "fibrosis").verdict == "no lesion"
 

@@ -4,7 +4,6 @@ import copy
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from functools import cached_property
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -83,12 +82,6 @@ class ResultsFolder:
         """The results of the models that had this folder before, the oldest first."""
         return sorted(run.parent for run in (self.path / EARLIER_FOLDER).glob(f"[!.]*/{RUN_FILE}"))
 
-    @cached_property
-    def lesions_ever(self) -> list[str]:
-        """All that its models have looked for. An entry that names no lesion means the first."""
-        runs = [*(read_record(each / RUN_FILE, Run) for each in self.earlier), self.run]
-        return [lesion for run in runs for lesion in run.lesions]
-
     def is_same_run(self, other: "ResultsFolder") -> bool:
         return (self.path, self.run.model_sha256) == (other.path, other.run.model_sha256)
 
@@ -133,8 +126,10 @@ class ResultsFolder:
                     f"{path} holds the scores of another model ({earlier.model}, as it then was). "
                     "Choose a new folder."
                 )
+            is_same = earlier.model_sha256 == run.model_sha256
+            before = earlier.earlier_lesions if is_same else earlier.lesions_ever
             clear_drafts(path, in_depth=True)
-            write_record(path / RUN_FILE, run)
+            write_record(path / RUN_FILE, run.model_copy(update={"earlier_lesions": before}))
             yield cls(path)
 
     def save(

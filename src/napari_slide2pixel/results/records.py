@@ -51,7 +51,14 @@ class Run(BaseModel, frozen=True):
     settings: dict[str, bool]
     is_improved: bool = False
     """Whether its model was made from another, whose results it may have taken over."""
+    earlier_lesions: tuple[str, ...] = ()
+    """Those of the models that had the folder before."""
     versions: dict[str, str] = Field(default_factory=_versions)
+
+    @property
+    def lesions_ever(self) -> tuple[str, ...]:
+        """All that its models have looked for. An entry that names no lesion means the first."""
+        return (*self.earlier_lesions, *self.lesions)
 
     @model_validator(mode="before")
     @classmethod

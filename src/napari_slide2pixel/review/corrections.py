@@ -14,6 +14,7 @@ from napari_slide2pixel.progress import Notify
 from napari_slide2pixel.results.earlier import earlier_results
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.results.records import SlideRecord
+from napari_slide2pixel.review.dismissals import judged_on
 from napari_slide2pixel.review.drawings import outlines_by_reader
 from napari_slide2pixel.review.verdicts import Review, ReviewedSlide
 
@@ -110,11 +111,11 @@ def _judged_foci(
     unjudged: list[BaseGeometry] = []
     for folder in folders:
         names, new, unjudged = folder.names_of(record.content_hash), [], []
-        scored = folder.scores(names[0]).foci if names and folder.records[names[0]].foci else None
-        found = scored.found if scored else ()
-        last = {entry.focus_among(found): entry for entry in review.entries_on(record)}
-        for focus in found:
-            if (entry := last.get(focus)) and (entry.dismissed or entry.confirmed):
+        if not (names and folder.records[names[0]].foci):
+            continue
+        last = judged_on(scores := folder.scores(names[0]), review.entries_on(record))
+        for focus in scores.foci.found if scores.foci else ():
+            if (entry := last.get(focus.peak)) and (entry.dismissed or entry.confirmed):
                 new.append((not entry.dismissed, focus.outline))
             else:
                 unjudged.append(focus.outline)

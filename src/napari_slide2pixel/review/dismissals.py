@@ -60,20 +60,17 @@ class Dismissal(JournalEntry, frozen=True):
         return self.model_copy(update={"dismissed": bool(self.dismissed)})
 
 
+def judged_on(scores: Scores, entries: Iterable[Dismissal]) -> dict[Tile, Dismissal]:
+    """Return the last of one scan's entries on each tile, or on each focus under its peak."""
+    if not scores.foci:
+        return {entry.place: entry for entry in entries}
+    judged = ((entry.focus_among(scores.foci.found), entry) for entry in entries)
+    return {focus.peak: entry for focus, entry in judged if focus}
+
+
 def dismissed_on(scores: Scores, entries: Iterable[Dismissal]) -> set[Tile]:
     """Return the tiles, or the peaks of the foci, that one scan's entries leave dismissed."""
-    places = set[Tile]()
-    for entry in entries:
-        place = entry.place
-        if scores.foci:
-            if not (focus := entry.focus_among(scores.foci.found)):
-                continue
-            place = focus.peak
-        if entry.dismissed:
-            places.add(place)
-        else:
-            places.discard(place)
-    return places
+    return {place for place, entry in judged_on(scores, entries).items() if entry.dismissed}
 
 
 def tiles_lowered(scores: Scores, peaks: Collection[Tile]) -> set[Tile]:

@@ -14,7 +14,12 @@ from napari_slide2pixel.geometry import Tile
 from napari_slide2pixel.results.calls import Controls
 from napari_slide2pixel.results.folder import RANKING_FILE, ResultsFolder
 from napari_slide2pixel.results.records import SlideRecord, ranked, ranking_table
-from napari_slide2pixel.review.dismissals import Dismissal, after_dismissals, dismissed_on
+from napari_slide2pixel.review.dismissals import (
+    Dismissal,
+    after_dismissals,
+    dismissed_on,
+    judged_on,
+)
 from napari_slide2pixel.review.log import Log
 from napari_slide2pixel.review.opinions import Opinions, Verdict, opinions_of
 from napari_slide2pixel.statistics.controls import beside_controls
@@ -160,7 +165,7 @@ class Review:
                 verdicts[name],
                 arrivals[name],
                 lesions,
-                self.results.lesions_ever,
+                self.results.run.lesions_ever,
                 record.content_hash,
             )
             slides.append(ReviewedSlide(record, rank, own[name].score, opinions, notes[name]))
@@ -171,10 +176,7 @@ class Review:
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:
         """Return a slide's dismissed tiles, or for a cell model its dismissed foci's peaks."""
-        if (entries := self.entries_on(record)) and record.logit is not None:
-            with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
-                return dismissed_on(self.results.scores(record.name), entries)
-        return set()
+        return {place for place, entry in self.judgements(record).items() if entry.dismissed}
 
     def entries_on(self, record: SlideRecord) -> list[Dismissal]:
         """Return all that was said of a slide's foci or tiles, oldest first."""
@@ -182,13 +184,9 @@ class Review:
 
     def judgements(self, record: SlideRecord) -> dict[Tile, Dismissal]:
         """Return the last entry on each of a slide's tiles, or on each focus under its peak."""
-        entries = self.entries_on(record)
-        if not (entries and self.results.records[record.name].foci):
-            return {entry.place: entry for entry in entries}
-        with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
-            foci = self.results.scores(record.name).foci
-            judged = ((entry.focus_among(foci.found if foci else ()), entry) for entry in entries)
-            return {focus.peak: entry for focus, entry in judged if focus}
+        if (entries := self.entries_on(record)) and record.logit is not None:
+            with suppress(Slide2PixelError):  # whoever reads the scores is told of their damage
+                return judged_on(self.results.scores(record.name), entries)
         return {}
 
     def dismiss(
@@ -246,7 +244,7 @@ class Review:
     def _dismissals_by_scan(self, lesion: str = "") -> defaultdict[str | None, list[Dismissal]]:
         """Return the entries by content hash. On a new scan, the same place may be a lesion."""
         entries = defaultdict[str | None, list[Dismissal]](list)
-        own, first = comparable(lesion or self.results.lesion), self.results.lesions_ever[0]
+        own, first = comparable(lesion or self.results.lesion), self.results.run.lesions_ever[0]
         for entry in self.dismissals.entries:
             is_own = comparable(entry.lesion or first) == own
             if is_own and entry.content_hash and entry.dismissed is not None:

@@ -10,31 +10,32 @@ from qtpy.QtWidgets import QWidget
 from napari_slide2pixel.plugin.canvas.layer_data import handed_over
 from napari_slide2pixel.slides.slide import Slide
 
+Actions = Mapping[str, Callable[[], None]]
+
 
 class ReadingKeys(QObject):
     """Shortcuts that work in the whole window while their tab shows. A text field keeps its keys.
 
     napari's tools for drawing have the same keys. While a layer other than a slide is selected,
-    ours therefore work only inside the tab.
+    ours therefore work only inside the tab, as those of `in_tab` always do. These may be held down.
     """
 
-    def __init__(
-        self, tab: QWidget, viewer: Viewer, actions: Mapping[str, Callable[[], None]]
-    ) -> None:
+    def __init__(self, tab: QWidget, viewer: Viewer, actions: Actions, in_tab: Actions) -> None:
         super().__init__(tab)
-        self._selection, self._shortcuts = viewer.layers.selection, []
-        for key, action in actions.items():
-            shortcut = QShortcut(QKeySequence(key), tab)
+        self._selection = viewer.layers.selection
+        self._shortcuts, self._in_tab = (
+            [_shortcut(tab, key, action) for key, action in own.items()]
+            for own in (actions, in_tab)
+        )
+        for shortcut in self._shortcuts:
             shortcut.setAutoRepeat(False)
-            shortcut.activated.connect(action)
-            self._shortcuts.append(shortcut)
         changed, follow = self._selection.events.changed, self._follow_selection
         changed.connect(follow)
         self.destroyed.connect(lambda: changed.disconnect(follow))
         self._follow_selection()
 
     def set_enabled(self, is_enabled: bool) -> None:
-        for shortcut in self._shortcuts:
+        for shortcut in (*self._shortcuts, *self._in_tab):
             shortcut.setEnabled(is_enabled)
 
     def _follow_selection(self) -> None:
@@ -43,3 +44,10 @@ class ReadingKeys(QObject):
             context = Qt.ShortcutContext.WindowShortcut
         for shortcut in self._shortcuts:
             shortcut.setContext(context)
+
+
+def _shortcut(tab: QWidget, key: str, action: Callable[[], None]) -> QShortcut:
+    shortcut = QShortcut(QKeySequence(key), tab)
+    shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
+    shortcut.activated.connect(action)
+    return shortcut

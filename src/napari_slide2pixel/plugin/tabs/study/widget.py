@@ -7,8 +7,7 @@ from pathlib import Path
 
 from magicgui.widgets import LineEdit
 from napari import Viewer
-from qtpy.QtCore import Qt, QTimer
-from qtpy.QtGui import QKeySequence, QShortcut
+from qtpy.QtCore import QTimer
 from qtpy.QtWidgets import QCheckBox, QLineEdit, QTabWidget, QWidget
 
 from napari_slide2pixel.errors import Slide2PixelError
@@ -56,7 +55,6 @@ class StudyWidget(Tab):
         super().__init__(napari_viewer)
         self.study: SavedStudy | None = None
         self._blinding: Blinding | None = None
-        self._shortcuts: list[QShortcut] = []
         self._followed: ResultsFolder | None = None
         self.open_button = button("Open…", "Read a scored study.", self._ask_for_results)
         self.run, self.job, self.slides = (
@@ -230,20 +228,16 @@ class StudyWidget(Tab):
             "R": self.focus.reason_field.start_typing,
             "B": self.fields.toggle_control,
         }
-        self._reading_keys = ReadingKeys(self, self.canvas.viewer, actions)
         # The table would keep these keys for itself while it has the focus.
-        for key, action in (
-            ("PgDown", self.next_slide),
-            ("PgUp", self.previous_slide),
-            ("N", self.next_tile),
-            ("Shift+N", self.previous_tile),
-            ("U", self.next_patch),
-            ("Shift+U", self.previous_patch),
-        ):
-            shortcut = QShortcut(QKeySequence(key), self)
-            shortcut.setContext(Qt.ShortcutContext.WidgetWithChildrenShortcut)
-            shortcut.activated.connect(action)
-            self._shortcuts.append(shortcut)
+        in_tab = {
+            "PgDown": self.next_slide,
+            "PgUp": self.previous_slide,
+            "N": self.next_tile,
+            "Shift+N": self.previous_tile,
+            "U": self.next_patch,
+            "Shift+U": self.previous_patch,
+        }
+        self._reading_keys = ReadingKeys(self, self.canvas.viewer, actions, in_tab)
 
     def _judge(self, judgement: Judgement, grade: str | None = None) -> None:
         self.pages.setCurrentWidget(self.verdict)  # so that the reader sees what is saved
@@ -347,8 +341,6 @@ class StudyWidget(Tab):
         model.all = self._blinding.slides() if self._blinding else []
         self.table.arrange()
         self._body.setVisible(review is not None)
-        for shortcut in self._shortcuts:
-            shortcut.setEnabled(review is not None)
         self._reading_keys.set_enabled(review is not None)
         self.hint.say("" if review else _FIRST_STEP)
         self.recent.setVisible(review is None)
