@@ -1,10 +1,14 @@
 import numpy as np
 import pytest
+import torch
 from numpy.lib.stride_tricks import sliding_window_view
 from sklearn.metrics import roc_auc_score
 
 from napari_slide2pixel.progress import no_progress
-from napari_slide2pixel.training.bags import BlockBags
+from napari_slide2pixel.training import cells
+from napari_slide2pixel.training.bags import NO_TILES, BlockBags, PassedOver
+from napari_slide2pixel.training.blocks import Filters
+from napari_slide2pixel.training.cell_filters import candidate_names
 from napari_slide2pixel.training.cells import fit_cells
 from napari_slide2pixel.training.cut_off import choose_cut_off
 
@@ -14,7 +18,7 @@ PARTS = np.array_split(np.arange(SLIDES), 5)
 LESION = np.r_[np.ones(6), np.zeros(CHANNELS - 6)] / 6**0.5
 
 
-def fit(tiles, lesion_blocks, strength, labels=LABELS, dust=0):
+def fit(tiles, lesion_blocks, strength, dust=0):
     """Train on square slides of block features, in which a square of blocks is moved."""
     rng, bags, side = np.random.default_rng(0), [], 4 * tiles
     for has_lesion in LABELS:
@@ -27,7 +31,7 @@ def fit(tiles, lesion_blocks, strength, labels=LABELS, dust=0):
         bags.append(np.hstack([np.ones((tiles**2, 16)), rows]).astype(np.float16))
     places = np.array([(column, row) for row in range(tiles) for column in range(tiles)])
     return fit_cells(
-        BlockBags(bags, labels, [places] * SLIDES, [[]] * SLIDES), PARTS, 32, 0.9, no_progress
+        BlockBags(bags, LABELS, [places] * SLIDES, [[]] * SLIDES), PARTS, 32, 0.9, no_progress
     )
 
 
@@ -82,3 +86,26 @@ def test_a_healthy_slide_ten_times_larger_is_not_suspected_for_its_size():
     assert pooling.growth.allowance(2 * 2) == 0
     assert false_alarms(7, 0) > false_alarms(2, 0) + 0.2
     assert false_alarms(7, allowance) < false_alarms(2, 0) + 0.05
+
+
+def test_a_tile_that_was_passed_over_is_tissue_to_the_windows_beside_it():
+    """Taken for glass, it would raise the cut-off above what scoring gives the same slides."""
+    left_column = np.tile([8.0, 0, 0, 0], 4)
+    rows, filters = (
+        np.r_[np.ones(16), left_column][None],
+        Filters(torch.ones(1, 1, 1), torch.zeros(1, 1)),
+    )
+    as_glass, as_tissue = (
+        cells._top_windows(rows, np.array([(1, 0)]), rest, filters, 0, 32).max(axis=-1)[0]
+        for rest in (NO_TILES, PassedOver(np.array([(0, 0)]), np.ones((1, 16))))
+    )
+    wide = cells.WINDOW_BLOCKS.index(4)
+    assert as_glass[wide] == pytest.approx(8)
+    assert as_tissue[wide] == pytest.approx(8 / 4)
+
+
+def test_slides_that_count_again_leave_the_sensitivity_on_the_others():
+    labels, scores = np.repeat([1, 1, 0], [2, 3, 5]), np.repeat([9.0, 1, 2], [2, 3, 5])
+    tops = np.tile(scores[:, None, None], (1, len(candidate_names()), len(cells.WINDOW_BLOCKS)))
+    slides = np.r_[np.arange(10), [0, 1] * 20]
+    assert cells._choose(tops, labels, slides, 32, 0.9, None)[0].cut_off <= 1

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.training.splits import split_slides
+from napari_slide2pixel.training.splits import balancing, split_slides
 
 
 def split(labels, studies, seed=0):
@@ -42,3 +42,9 @@ def test_a_lesser_split_says_so():
 def test_labels_of_one_class_are_refused():
     with pytest.raises(Slide2PixelError, match="one class"):
         split([0] * 9, [""] * 9)
+
+
+def test_a_slide_with_no_label_for_the_other_lesion_is_not_taken_to_lack_it():
+    labels, other = np.repeat([[1, 1, 0], [1, np.nan, 0]], [30, 6, 100], axis=1)
+    copies, bond = balancing(labels.astype(int), other[:, None])
+    assert (len(copies), bond) == (0, 1)

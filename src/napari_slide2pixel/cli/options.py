@@ -51,7 +51,8 @@ MovedSlides = Annotated[
 HoldOut = Annotated[
     list[str] | None, typer.Option(help="A study that takes no part. Repeat for more.")
 ]
-Seed = Annotated[int, typer.Option(min=0, max=2**31, help="Fixes all that is random.")]
+SEED = typer.Option(min=0, max=2**31, help="Fixes all that is random.")
+Seed = Annotated[int, SEED]
 ModelSource = Annotated[
     Path, typer.Option(help="A model's folder or packed file, or a WSInfer model's hub name.")
 ]

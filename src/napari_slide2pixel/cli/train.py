@@ -4,13 +4,13 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 from napari_slide2pixel.cli.options import (
+    SEED,
     Cache,
     Encoder,
     HoldOut,
     Mpp,
     Overwrite,
     Scheduler,
-    Seed,
     TileSize,
     require_present,
 )
@@ -68,7 +68,7 @@ def train(
             help="The least share of lesion slides that should reach 0.5. By default 0.9."
         ),
     ] = None,
-    seed: Seed = 0,
+    seed: Annotated[int | None, SEED] = None,
     encoder: Encoder = None,
     tile_size: TileSize = None,
     train_mpp: Annotated[

@@ -48,6 +48,20 @@ class Correction:
     def __bool__(self) -> bool:
         return self.label is not None or self.has_areas
 
+    def after(self, earlier: "Correction") -> "Correction":
+        """Return it with all that it does not contradict of an earlier one."""
+        if not earlier or {self.label, earlier.label} == {0, 1}:
+            return self
+        lesion = self.lesion | (earlier.lesion - self.healthy)
+        healthy = self.healthy | (earlier.healthy - self.lesion)
+        return Correction(
+            earlier.label if self.label is None else self.label,
+            lesion,
+            healthy,
+            self.drawn | (earlier.drawn - self.healthy),
+            self.doubtful | (earlier.doubtful - self.healthy),
+        )
+
 
 def corrections_in(
     review: Review, lesions: Sequence[str], notify: Notify

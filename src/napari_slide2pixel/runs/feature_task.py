@@ -16,7 +16,7 @@ from napari_slide2pixel.geometry import Mask, Pixels, Tile
 from napari_slide2pixel.manifests.manifest import SlideEntry
 from napari_slide2pixel.models.card import FirstLookCard
 from napari_slide2pixel.models.familiarity import sample_rows
-from napari_slide2pixel.models.windows import BLOCKS, TileIndices
+from napari_slide2pixel.models.windows import BLOCKS, TileIndices, in_parts
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.review.corrections import Correction
 from napari_slide2pixel.runs.estimate import Work
@@ -34,6 +34,7 @@ from napari_slide2pixel.scoring.readouts import (
 from napari_slide2pixel.scoring.screens import Screen
 from napari_slide2pixel.tissue.plan import SlidePlan, Tiling, plan_slide
 from napari_slide2pixel.training import disturbances
+from napari_slide2pixel.training.bags import NO_TILES, PassedOver
 from napari_slide2pixel.training.marks import Marks
 from napari_slide2pixel.training.nomination import WHOLE_UP_TO
 
@@ -62,12 +63,12 @@ class Order:
 
 @dataclass(frozen=True)
 class Encoded:
-    """What comes back of one slide. `area` is its tissue in full tiles."""
+    """What comes back of one slide."""
 
     features: CachedFeatures
     content_hash: str
     tile_size: int
-    area: float
+    passed_over: PassedOver
     disturbances: list[Features]
     marks: list[Marks | None]
 
@@ -119,8 +120,9 @@ class FeatureTask:
             readout = disturbances.disturbed_blocks(plan, encoder)
             copies = TileFeatures(slide, [grid[n] for n in chosen], encoder, watcher, None, readout)
             moved = disturbances.changes(features.of(chosen), copies.of(stage="Disturbing tiles"))
-        area = float(plan.examined_cells(grid).mean(axis=(1, 2)).sum()) if plan.tiling.cells else 0
-        return Encoded(features.cache.at(rows), slide.content_hash, plan.size, area, moved, marks)
+        others = [grid[n] for n in np.setdiff1d(np.arange(len(grid)), rows)]
+        rest = _passed_over(plan, others) if others else NO_TILES
+        return Encoded(features.cache.at(rows), slide.content_hash, plan.size, rest, moved, marks)
 
     def _glanced(
         self, plan: SlidePlan, encoder: Encoder, progress: Progress
@@ -150,6 +152,11 @@ class FeatureTask:
 
 def _readout(plan: SlidePlan, encoder: Encoder) -> Readout:
     return block_features(plan, encoder) if plan.tiling.cells else pooled_features(encoder)
+
+
+def _passed_over(plan: SlidePlan, tiles: Sequence[Tile]) -> PassedOver:
+    shares = [block_shares(plan.examined_cells(tiles[part])) for part in in_parts(len(tiles))]
+    return PassedOver(np.array(tiles)[:, :2] // plan.size, np.vstack(shares))
 
 
 def _marks(plan: SlidePlan, features: TileFeatures, correction: Correction) -> Marks | None:

@@ -12,6 +12,7 @@ from napari_slide2pixel.models.sources import read_card
 from napari_slide2pixel.runs.saved import SavedStudy
 from napari_slide2pixel.training.records import (
     METRICS_FILE,
+    CellChoice,
     Recipe,
     TrainingMetrics,
     read_predictions,
@@ -43,6 +44,14 @@ class Forerunner:
         """The manifest that the old model was trained from, if that is still there."""
         path = Path(self.recipe.manifest) if self.recipe else None
         return path if path and path.is_file() else None
+
+    @property
+    def choices(self) -> dict[str, list[CellChoice]]:
+        """For each lesion of a cell model, what its folds chose, and last the model itself."""
+        return {
+            own.lesion: [fit.choice for fit in (*own.folds, own.final) if fit.choice]
+            for own in (self.metrics.by_lesion() if self.metrics else ())
+        }
 
     def place_for_new(self) -> Path:
         """Return an unused folder beside the old model, or beside the results if that is packed."""

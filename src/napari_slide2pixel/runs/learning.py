@@ -43,8 +43,8 @@ class Settings:
     seed: int
     finished: Path
     """Keeps the folds of a stopped run."""
-    before: Mapping[str, CellChoice | None]
-    """What was chosen for each lesion of the model that is being improved."""
+    before: Mapping[str, Sequence[CellChoice]]
+    """For each lesion of the model that is being improved, its folds' choices and last its own."""
 
 
 class LesionTraining:
@@ -63,7 +63,7 @@ class LesionTraining:
         self._part_of = {
             int(self._known[n]): number for number, own in enumerate(self._split.parts) for n in own
         }
-        others = np.array([slides[n].labels for n in self._known], float) == 1
+        others = np.array([slides[n].labels for n in self._known], float)
         self._copies, self._bond = balancing(labels, np.delete(others, place, axis=1))
         # A cell head is judged only in the end: alone, it may have found another lesion.
         self._alone = None if settings.tile_head else self._fit_cells([], MARKED_HEALTHY)
@@ -178,20 +178,17 @@ class LesionTraining:
             for index, member in enumerate(members)
             if member.marks and (marks := member.marks[self.place])
         ]
-        # The copies come last, so that the slides keep their indices.
-        taken = np.r_[np.arange(len(self._bags)), self._copies]
-        bags = self._bags.labelled(taken, self._bags.labels[taken])
-        parts = [np.flatnonzero(np.isin(taken, part)) for part in self._split.parts]
         marked += rivals
         return fit_cells(
-            bags,
-            parts,
+            self._bags,
+            self._split.parts,
             own.cells,
             own.sensitivity,
             progress,
             marked,
             most_healthy,
-            own.before.get(self.name),
+            own.before.get(self.name, ()),
+            self._copies.tolist(),
         )
 
     def _found_on(self, index: int) -> Marks | None:

@@ -72,7 +72,7 @@ def train_model(
     positive: str | None = None,
     head: Head | None = None,
     sensitivity: float | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     mpp: float | None = None,
     encoder: StrPath | None = None,
     layers: Sequence[str] = (),
@@ -103,7 +103,7 @@ def train_model(
             between those two by the validation loss.
         sensitivity: The least share of the slides with the lesion that should reach a score of 0.5,
             in studies that the scorer did not see. By default 0.9.
-        seed: Fixes the folds and the training.
+        seed: Fixes the folds and the training. By default 0.
         mpp: The pixel size in µm, in place of the files' own. A manifest's `mpp` column goes before
             it.
         encoder: One of timm's CNNs or vision transformers, by its Hugging Face hub name, its folder
@@ -141,6 +141,8 @@ def train_model(
     if sensitivity is None:
         sensitivity = (old and old.metrics and old.metrics.sensitivity) or SENSITIVITY
     require_sensitivity(sensitivity)
+    if seed is None:
+        seed = card.seed if card else 0
     if train_mpp is not None and not is_plausible(train_mpp):
         raise Slide2PixelError(f"{train_mpp:g} µm per pixel is no pixel size to train at.")
     require_model_place(out, _MODEL_FILES, overwrite)
@@ -162,9 +164,7 @@ def train_model(
         sensitivity,
         seed,
         cache_folder() / "folds" / data.key[:40],
-        {own.lesion: own.final.choice for own in old.metrics.by_lesion()}
-        if old and old.metrics
-        else {},
+        old.choices if old else {},
     )
     learned, not_learned = learn(data, names, settings, progress)
 
@@ -210,7 +210,8 @@ def _recipe(
     if not held:
         present = {comparable(entry.study) for entry in read_manifest(path)}
         held = [study for study in before.hold_out if comparable(study) in present]
-    folders = dict.fromkeys([*before.corrections, str(old.study.results.path)])
+    newest = str(old.study.results.path)
+    folders = [*(each for each in before.corrections if each != newest), newest]
     return Recipe(
         manifest=path, hold_out=tuple(held), mpp=mpp or before.mpp, corrections=(*folders,)
     )
@@ -229,6 +230,14 @@ def _slides(
     held = held_studies(entries, recipe.hold_out)
     if unlabelled := sum(entry.study not in held for entry in entries) - len(labelled):
         notes.append(f"{unlabelled} slides have no label and took no part.")
+    if old and old.card and not old.metrics:
+        known = {*map(comparable, old.card.studies), ""}
+        new = sorted({e.entry.study for e in labelled if comparable(e.entry.study) not in known})
+        notes.append(
+            "The old model has no record of its training, so its sensitivity, held-out studies and "
+            "earlier corrections are not known."
+            + (f" It was not trained on {', '.join(new)}, and the new one is." if new else "")
+        )
     if old:
         studies = []
         for folder in recipe.corrections:
@@ -238,7 +247,7 @@ def _slides(
                 notes.append(f"Earlier corrections could not be used. {error}")
         # Corrections to a study that only the old model held out are meant to be learned.
         labelled, faults = with_corrections(
-            labelled, studies, lesions, held if named_to_hold else ()
+            labelled, entries, studies, lesions, held if named_to_hold else ()
         )
         notes += faults
         if not any(each.corrections for each in labelled):
@@ -275,6 +284,9 @@ def _reading(
     ):
         frozen = shared_model(old.study.model_folder, card).encoder
         return Reading(frozen, mpp, train_mpp or card.mpp, like=card)
+    if card and not encoder:
+        encoder, train_mpp = card.encoder.source, train_mpp or card.mpp
+        tile_size = tile_size or card.tile_size
     frozen = pretrained_encoder(
         encoder or DEFAULT_ENCODER, tile_size, layers, cells=head == "cells"
     )

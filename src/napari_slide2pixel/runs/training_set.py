@@ -119,7 +119,9 @@ def build_training_set(
     if look:  # nominating needs their memory
         first_look_encoder(look.encoder, encoder).rest()
         encoder.rest()
-    chosen = _chosen_tiles(readable, glances, encoder.cells or 0, progress, notify)
+    chosen = _chosen_tiles(readable, lesions, glances, encoder.cells or 0, progress, notify)
+    if not chosen and any(own.is_large for own in glances.values()):
+        announce_cost(entries, replace(task, look=None).work, cache_folder(), workers, notify)
     shares = _shares(disturbances.COPIES, len(readable))
     orders = [Order(each, chosen.get(n), shares[n]) for n, each in enumerate(readable)]
     outcomes = {}
@@ -140,7 +142,7 @@ def build_training_set(
         np.array([each.slide.label for each in members], np.int64),
         [own.features.corners // own.tile_size for own in encoded],
         [own.disturbances for own in encoded],
-        [own.area for own in encoded],
+        [own.passed_over for own in encoded],
     )
     key = digest(
         [(own.features.folder.name, zlib.crc32(own.features.corners.tobytes())) for own in encoded],
@@ -175,6 +177,7 @@ def _calibrated(
 
 def _chosen_tiles(
     slides: Sequence[Labelled],
+    lesions: Sequence[str],
     glances: dict[int, Glance],
     cells: int,
     progress: Progress,
@@ -188,14 +191,14 @@ def _chosen_tiles(
     rough = BlockBags(
         [own.features for own in seen], np.zeros(0, np.int64), places, [()] * len(seen)
     )
-    for place in range(len(slides[0].labels) if large else 0):
+    for place, lesion in enumerate(lesions if large else ()):
         known, labels, studies, animals = known_for([slides[index] for index in order], place)
         try:
             parts = split_slides(labels, studies, animals, 0, FOLDS).parts
         except Slide2PixelError:
             continue  # this lesion will be left out
         if not (highest := nominate(rough.labelled(known, labels), parts, cells, progress)):
-            notify("The first look cannot tell a lesion, so every tile is computed in full.")
+            notify(f"The first look cannot tell {lesion}, so every tile is computed in full.")
             return {}
         for index, own in zip((order[n] for n in known), highest, strict=True):
             if index in chosen:

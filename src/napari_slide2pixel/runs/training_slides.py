@@ -19,7 +19,7 @@ from napari_slide2pixel.manifests.manifest import (
 from napari_slide2pixel.results.lesions import MOST_LESIONS
 from napari_slide2pixel.review.corrections import Correction, corrections_in
 from napari_slide2pixel.runs.saved import SavedStudy
-from napari_slide2pixel.training.splits import require_both_classes
+from napari_slide2pixel.training.splits import require_provable
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ def require_learnable(labels: Sequence[Sequence[int | None]], lesions: Sequence[
     for place, lesion in enumerate(lesions):
         try:
             known = [own[place] for own in labels if own[place] is not None]
-            return require_both_classes(np.array(known, np.int64))
+            return require_provable(np.array(known, np.int64))
         except Slide2PixelError as error:
             faults.append(f"{lesion}: {error}" if lesions[1:] else str(error))
     raise Slide2PixelError("\n".join(faults))
@@ -79,22 +79,30 @@ def require_learnable(labels: Sequence[Sequence[int | None]], lesions: Sequence[
 
 def with_corrections(
     labelled: Sequence[Labelled],
+    entries: Sequence[SlideEntry],
     studies: Sequence[SavedStudy],
     lesions: Sequence[str],
     held: Collection[str],
 ) -> tuple[list[Labelled], list[str]]:
     """Return the slides with the readers' corrections added, and why any could not be used.
 
-    A slide is matched by its content. Its verdict goes before the manifest's label.
+    A slide is matched by its content, also among the manifest's other `entries`, whose study it
+    then has. Its verdict goes before the manifest's label, and a later study's before an earlier's.
     """
     slides, faults, by_content = list(labelled), list[str](), dict[str, int]()
     for index, each in enumerate(slides):
         with suppress(Slide2PixelError):  # it is reported when it is read
             by_content.setdefault(each.entry.open().content_hash, index)
     spellings = {comparable(each.entry.study): each.entry.study for each in slides}
+    used = {each.entry.path for each in slides}
+    unused = [entry for entry in entries if entry.path not in used]
     for study in studies:
-        for record, corrections in corrections_in(study.review, lesions, faults.append):
-            name = record.cell("study") or study.results.path.name
+        corrected = corrections_in(study.review, lesions, faults.append)
+        listed = _studies_by_content(unused, {record.file_bytes for record, _ in corrected})
+        for record, corrections in corrected:
+            name = (
+                listed.get(record.content_hash) or record.cell("study") or study.results.path.name
+            )
             if comparable(name) in map(comparable, held):
                 faults.append(f"{record.name} is held out, so its corrections were not used.")
                 continue
@@ -111,7 +119,19 @@ def with_corrections(
             before = slides[by_content[content]]
             pairs = zip(before.labels, corrections, strict=True)
             labels = tuple(label if own.label is None else own.label for label, own in pairs)
-            slides[by_content[content]] = replace(
-                before, labels=labels, corrections=(*corrections,)
-            )
+            earlier = before.corrections or [Correction()] * len(lesions)
+            merged = tuple(map(Correction.after, corrections, earlier))
+            slides[by_content[content]] = replace(before, labels=labels, corrections=merged)
     return slides, faults
+
+
+def _studies_by_content(
+    entries: Sequence[SlideEntry], sizes: Collection[int | None]
+) -> dict[str | None, str]:
+    """Return the study of each slide that has one of some sizes. No other file is read."""
+    studies: dict[str | None, str] = {}
+    for entry in entries:
+        with suppress(Slide2PixelError, OSError):
+            if None in sizes or entry.path.stat().st_size in sizes:
+                studies[entry.open().content_hash] = entry.study
+    return studies

@@ -2,12 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
 from napari_slide2pixel.errors import Slide2PixelError
+from napari_slide2pixel.models.windows import BLOCKS
 from napari_slide2pixel.progress import Progress
 
 Indices = NDArray[np.intp]
@@ -46,6 +48,16 @@ class Bags:
             yield torch.from_numpy(bag)
 
 
+class PassedOver(NamedTuple):
+    """Tiles with no features: their (column, row), and the examined share of their blocks."""
+
+    places: NDArray[np.integer]
+    shares: NDArray[np.floating]
+
+
+NO_TILES = PassedOver(np.zeros((0, 2), int), np.zeros((0, BLOCKS**2)))
+
+
 @dataclass(frozen=True)
 class BlockBags(Bags):
     """Bags with what a cell model needs besides.
@@ -53,12 +65,12 @@ class BlockBags(Bags):
     Attributes:
         places: For each slide, its tiles as (column, row) of its grid.
         disturbances: For each slide, how the blocks of a few tiles moved when these were disturbed.
-        areas: For each slide, its tissue in full tiles, where a bag may hold only some of them.
+        passed_over: For each slide, the tiles that its bag does not hold, if there are any.
     """
 
     places: Sequence[NDArray[np.integer]]
     disturbances: Sequence[Sequence[NDArray[np.float32]]]
-    areas: Sequence[float] | None = None
+    passed_over: Sequence[PassedOver] = ()
 
     def labelled(self, indices: Indices, labels: NDArray[np.int64]) -> "BlockBags":
         """Return some of the bags, with one lesion's labels."""
@@ -67,5 +79,8 @@ class BlockBags(Bags):
             labels,
             [self.places[index] for index in indices],
             [self.disturbances[index] for index in indices],
-            self.areas and [self.areas[index] for index in indices],
+            self.passed_over and [self.passed_over[index] for index in indices],
         )
+
+    def rest_of(self, index: int) -> PassedOver:
+        return self.passed_over[index] if self.passed_over else NO_TILES

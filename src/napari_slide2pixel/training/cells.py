@@ -15,6 +15,7 @@ from napari_slide2pixel.models.card import Growth, Pooling
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.windows import (
     BLOCKS,
+    LEAST_OF_A_BLOCK,
     block_places,
     fewest_cells,
     in_parts,
@@ -23,7 +24,7 @@ from napari_slide2pixel.models.windows import (
 from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.scoring.readouts import split_blocks
-from napari_slide2pixel.training.bags import BlockBags, Indices
+from napari_slide2pixel.training.bags import BlockBags, Indices, PassedOver
 from napari_slide2pixel.training.blocks import MARKED_HEALTHY, Filters, Known
 from napari_slide2pixel.training.cell_filters import (
     STARTS,
@@ -69,35 +70,46 @@ def fit_cells(
     progress: Progress,
     marked: Sequence[tuple[int | None, Marks]] = (),
     most_healthy: float = MARKED_HEALTHY,
-    before: CellChoice | None = None,
+    before: Sequence[CellChoice] = (),
+    copies: Sequence[int] = (),
 ) -> CellFit:
     """Train on tiles of `cells` a side. Every part is tested once.
 
     Each of `marked` comes with the part that must be tested without it, or with None. Their
-    healthy blocks make up `most_healthy` of the background, at the most. The choice of `before`
-    stands unless another is clearly better.
+    healthy blocks make up `most_healthy` of the background, at the most. The choices of `before`,
+    for each part and last for all, stand unless another is clearly better. The slides of `copies`
+    count once more in fitting and choosing a scorer.
     """
     ill, sound = ([(n, own.blocks(of_lesion=it)) for n, own in marked] for it in (True, False))
-    known = Known(ill, sound, most_healthy)
-    filters, labels = fit_filters(bags, parts, known, progress), bags.labels
+    everyone, labels = np.arange(len(bags)), bags.labels
+    taken = np.array([*everyone, *copies], np.intp)
+    filters = fit_filters(
+        bags.labelled(taken, labels[taken]),
+        [np.flatnonzero(np.isin(taken, part)) for part in parts],
+        Known(ill, sound, most_healthy),
+        progress,
+    )
     halves = np.empty((len(bags), len(candidate_names()), len(WINDOW_BLOCKS), 2))
     tiles = np.empty(len(bags))
     for fold, part in enumerate(parts):
         progress("Testing", fold, len(parts))
         for index in part:
-            rows = np.asarray(bags.items[index])
-            halves[index] = _top_windows(rows, bags.places[index], filters, fold, cells)
-            tiles[index] = split_blocks(rows)[0].sum(dtype=float) / BLOCKS**2
-    tops, tiles = halves.max(axis=-1), np.array(bags.areas or tiles)
+            rows, rest = np.asarray(bags.items[index]), bags.rest_of(index)
+            halves[index] = _top_windows(rows, bags.places[index], rest, filters, fold, cells)
+            tiles[index] = (split_blocks(rows)[0].sum(dtype=float) + rest.shares.sum()) / BLOCKS**2
+    tops = halves.max(axis=-1)
+
+    def choose(slides: Indices, fit: int) -> tuple[CellChoice, tuple[int, int]]:
+        kept = before[fit if len(before) == len(parts) + 1 else -1] if before else None
+        return _choose(tops, labels, taken[np.isin(taken, slides)], cells, sensitivity, kept)
 
     test_logits, fold_choices = np.empty(len(bags)), []
-    for part in parts:
-        others = np.setdiff1d(np.arange(len(bags)), part)
-        choice, place = _choose(tops[others], labels[others], cells, sensitivity, before)
+    for fold, part in enumerate(parts):
+        choice, place = choose(np.setdiff1d(everyone, part), fold)
         test_logits[part] = choice.slope * (tops[part][:, *place] - choice.cut_off)
         fold_choices.append(choice)
 
-    choice, place = _choose(tops, labels, cells, sensitivity, before)
+    choice, place = choose(everyone, -1)
     healthy = -choice.slope * choice.cut_off
     healthy_halves = choice.slope * halves[labels == 0][:, *place] + healthy
     growth = _growth(healthy_halves, tiles[labels == 0])
@@ -116,9 +128,18 @@ def fit_cells(
 
 
 def _top_windows(
-    rows: NDArray[np.floating], places: NDArray[np.integer], filters: Filters, fit: int, cells: int
+    rows: NDArray[np.floating],
+    places: NDArray[np.integer],
+    rest: PassedOver,
+    filters: Filters,
+    fit: int,
+    cells: int,
 ) -> NDArray[np.float64]:
-    """Return (candidates, windows, 2): the best square of blocks in each half of a slide."""
+    """Return (candidates, windows, 2): the best square of blocks in each half of a slide.
+
+    The `rest` of its tiles count as its usual tissue. Taken for glass, they would leave a window at
+    a tile's edge with fewer blocks to average than scoring gives it.
+    """
     shares, means = split_blocks(rows.astype(np.float16, copy=False))
     scores = np.vstack(
         [
@@ -126,7 +147,10 @@ def _top_windows(
             for part in in_parts(len(rows))
         ]
     )
-    ys, xs = (each.ravel() for each in block_places(places))
+    usual = np.median(scores[shares.ravel() >= min(LEAST_OF_A_BLOCK, shares.max())], axis=0)
+    scores = np.vstack([scores, np.broadcast_to(usual, (rest.shares.size, len(usual)))])
+    shares = np.vstack([shares, rest.shares])
+    ys, xs = (each.ravel() for each in block_places(np.vstack([places, rest.places])))
     planes = np.zeros((1 + scores.shape[1], ys.max() + 1, xs.max() + 1), np.float32)
     planes[:, ys, xs] = shares.ravel() * np.vstack([np.ones(len(scores)), scores.T])
     planes = np.pad(planes, [(0, 0), *[(max(WINDOW_BLOCKS) // 2,) * 2] * 2])
@@ -155,11 +179,16 @@ def _growth(halves: NDArray[np.float64], tiles: NDArray[np.float64]) -> Growth:
 def _choose(
     tops: NDArray[np.float64],
     labels: SlideLabels,
+    slides: Indices,
     cells: int,
     sensitivity: float,
     before: CellChoice | None,
 ) -> tuple[CellChoice, tuple[int, int]]:
-    """Return the candidate and window that best tell the slides apart, and their indices."""
+    """Return the candidate and window that best tell some slides apart, and their indices.
+
+    A slide may be given more than once. The sensitivity holds with each counted once, too.
+    """
+    tops, labels, (_, once) = tops[slides], labels[slides], np.unique(slides, return_index=True)
     overlaps = {at: _overlap(tops[:, *at], labels) for at in np.ndindex(tops.shape[1:])}
     best = min(overlaps.values(), key=np.mean)
     ties = [at for at, overlap in overlaps.items() if _is_tied(overlap, best, labels)]
@@ -173,7 +202,10 @@ def _choose(
         ties, key=lambda at: (is_new[at], at[1], starts[at[0]], overlaps[at].mean())
     )
     chosen = tops[:, candidate, window]
-    cut_off = max(choose_cut_off(chosen, labels, sensitivity), _LOWEST_CUT_OFF)
+    cut_off = choose_cut_off(chosen, labels, sensitivity)
+    if np.mean(chosen[once][labels[once] == 1] >= cut_off) < sensitivity - 1e-9:
+        cut_off = choose_cut_off(chosen[once], labels[once], sensitivity)
+    cut_off = max(cut_off, _LOWEST_CUT_OFF)
     slope = optimize.minimize_scalar(
         lambda slope: cross_entropy(labels, slope * (chosen - cut_off)), bounds=_SLOPES
     ).x

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.training.bags import Indices
-from napari_slide2pixel.training.figures import SlideLabels
+from napari_slide2pixel.training.figures import SlideLabels, ranks_above_chance
 
 FOLDS = 5
 PARTS = 10  # one tests, one validates and eight train
@@ -58,6 +58,17 @@ def require_both_classes(labels: SlideLabels) -> None:
         )
 
 
+def require_provable(labels: SlideLabels) -> None:
+    """Refuse slides so few that even a perfect ranking of them could be chance."""
+    require_both_classes(labels)
+    if not ranks_above_chance(labels, np.arange(len(labels)) + len(labels) * labels * 1.0):
+        raise Slide2PixelError(
+            f"With {labels.sum()} slides with the lesion and {len(labels) - labels.sum()} without, "
+            "even a perfect result could be chance. Five of each are enough to start, and far more "
+            "are needed to be of use."
+        )
+
+
 def split_slides(
     labels: SlideLabels,
     studies: Sequence[str],
@@ -89,20 +100,27 @@ def split_slides(
     return Split(by, parts, notes)
 
 
-def balancing(labels: SlideLabels, others: NDArray[np.bool_]) -> tuple[Indices, float]:
+def balancing(labels: SlideLabels, others: NDArray[np.floating]) -> tuple[Indices, float]:
     """Return slides to count again, so that another lesion no longer tells of this one.
 
-    `others` is (slides, lesions). The one to balance is that which is commonest with this lesion,
-    against without it. The difference of those two shares is returned too.
+    `others` is (slides, lesions), with NaN where a label is unknown. The one to balance is that
+    which is commonest with this lesion, against without it. The difference of those two shares is
+    returned too.
     """
-    bonds = others[labels == 1].mean(axis=0) - others[labels == 0].mean(axis=0)
+    with_it, without = (np.ma.masked_invalid(others[labels == n]).mean(axis=0) for n in (1, 0))
+    bonds = np.ma.filled(with_it - without, 0)
     if not (bonds.size and bonds.max() > 0):
         return np.zeros(0, np.intp), 0.0
-    other, counts = others[:, bonds.argmax()].astype(int), np.zeros((2, 2))
+    known = np.flatnonzero(np.isfinite(others[:, bonds.argmax()]))
+    labels, other, counts = (
+        labels[known],
+        others[known, bonds.argmax()].astype(int),
+        np.zeros((2, 2)),
+    )
     np.add.at(counts, (labels, other), 1)
     weights = counts.sum(axis=0) / counts.clip(1)
     times = (weights / weights.min(axis=1, keepdims=True)).round().clip(1, _MOST_TIMES)
-    copies = np.repeat(np.arange(len(labels)), times[labels, other].astype(int) - 1)
+    copies = np.repeat(known, times[labels, other].astype(int) - 1)
     return copies, float(bonds.max())
 
 
