@@ -21,12 +21,16 @@ def records(controls, treated, **columns):
     ]
 
 
-@pytest.mark.parametrize("dose", ["Control", "CONTROL group", "vehicle", "0", "0 mg/kg", "0,0"])
+@pytest.mark.parametrize(
+    "dose", ["Control", "CONTROL group", "vehicle", "Control (-)", "0", "0 mg/kg", "0,0"]
+)
 def test_controls_are_known_as_people_write_them(dose):
     assert is_control(dose)
 
 
-@pytest.mark.parametrize("dose", ["", "Low", "0.5 mg/kg", "Positive control", "Group 1"])
+@pytest.mark.parametrize(
+    "dose", ["", "Low", "0.5 mg/kg", "Positive control", "Control (+)", "Control (pos.)", "Group 1"]
+)
 def test_other_groups_are_no_controls(dose):
     assert not is_control(dose)
 

@@ -49,6 +49,8 @@ def test_doses_are_ordered_as_people_write_them(doses):
         ("300", "1.250"),
         ("0", "100 mg/kg", "100 mg/kg (recovery)"),
         ("Control", "High", "Positive control"),
+        ("Control -", "High", "Control +"),
+        ("Control (oil)", "High", "Control (CCl4)"),
         ("10 mg/kg", "10-30 mg/kg"),
     ],
 )

@@ -77,7 +77,7 @@ class WholeSlides(BaseModel, frozen=True):
         auc: The ROC AUC of the scores of the slides that have a label or an annotated lesion.
         sensitivity: The suspected share of the slides with the lesion, with its exact binomial
             interval. The other intervals are from resampling the slides.
-        specificity: The share of the healthy slides on which it is not found, likewise.
+        specificity: The share of the healthy slides on which it is not suspected, likewise.
     """
 
     compared: int

@@ -27,6 +27,8 @@ from napari_slide2pixel.review.drawings import outlines_by_reader
 from napari_slide2pixel.review.tables import statistics_table
 from napari_slide2pixel.runs.saved import SavedStudy
 
+_INCOMPLETE = "Its record is incomplete. Score the slide again."
+
 
 def _warn(name: str, fault: str) -> None:
     warnings.warn(f"Not exported: {name}: {fault}", stacklevel=3)
@@ -84,24 +86,27 @@ def export_results(
         tests = statistics_table(review)
         if review.verdicts.entries:
             written += [out / name for name in VERDICT_TABLES]
-            export_verdicts(chosen[0].review, study.places, tests, *written)
+            export_verdicts(chosen[0].review, study.places, tests, progress, *written)
         if any(record.cell("dose") for record in records):
             written.append(out / STATISTICS_FILE)
             write_table(written[-1], tests)
         for done, record in enumerate(records):
             progress(SLIDES_STAGE, done, len(records))
-            try:
-                for own in chosen:
-                    together = chosen if own is chosen[0] else []
+            faults = dict[str, None]()
+            for own in chosen:
+                together = chosen if own is chosen[0] else []
+                try:
                     export = _SlideExport(own, together, record.name, out, cropped)
                     if export.state not in finished or not all(map(Path.exists, export.files)):
                         export.write(kind, threshold)
                         finished.tick(export.state)
                     written += export.files
-            except RunError:
-                raise
-            except Slide2PixelError as error:
-                on_fault(record.name, str(error))
+                except RunError:
+                    raise
+                except Slide2PixelError as error:
+                    faults[str(error)] = None
+            if faults:
+                on_fault(record.name, " ".join(faults))
     return written
 
 
@@ -147,15 +152,22 @@ class _SlideExport:
 
     def write(self, kind: str, threshold: float) -> None:
         study, record = self._study, self._record
-        if record.logit is None:
-            raise Slide2PixelError(f"It has no score. {record.remarks}")
-        if not (record.bounds and record.size and record.mpp):
-            raise Slide2PixelError("Its record is incomplete. Score the slide again.")
-        origin = record.bounds[:2] if self._cropped else (0, 0)
 
         def write(ending: str, regions: Iterable[Region]) -> None:
+            if not record.bounds:
+                raise Slide2PixelError(_INCOMPLETE)
+            origin = record.bounds[:2] if self._cropped else (0, 0)
             write_for_qupath(self._file(ending), regions, origin, record.plane)
 
+        if self._drawn:  # first, as a slide with no score is the very one that is read by eye
+            write("drawn.geojson", self._drawn)
+        elif self._together and not self._drawing_fault:
+            self._file("drawn.geojson").unlink(missing_ok=True)
+        if record.logit is None:
+            drawn = " Only its readers' outlines were written." if self._drawn else ""
+            raise Slide2PixelError(f"It has no score. {record.remarks}{drawn}")
+        if not (record.size and record.mpp):
+            raise Slide2PixelError(_INCOMPLETE)
         write("tiles.geojson", tile_regions(self._scores, study.card, self._dismissed))
         if self._scores.foci and self._together:
             standing = (own.scores(record.name).without(gone) for own, gone in self._together)
@@ -164,16 +176,15 @@ class _SlideExport:
         if explained := self._standing_explanations:
             write("masks.geojson", mask_regions(explained, study.card, kind, threshold))
             write_attribution(maps, explained, record.size, record.mpp)
-        elif self._explanations:  # an earlier export may show what has been dismissed since
+        else:  # an earlier export may show what has been dismissed or scored again since
             self._file("masks.geojson").unlink(missing_ok=True)
             remove_attribution(maps)
-        if self._drawn:
-            write("drawn.geojson", self._drawn)
         if self._drawing_fault:
             raise Slide2PixelError(self._drawing_fault)
         if damaged := len(self._explained) - len(self._explanations):
             raise Slide2PixelError(
-                f"{damaged} of its explanations are damaged. Explain its tiles again."
+                f"{damaged} of its explanations are damaged. Explain its tiles for "
+                f"{study.results.lesion} again."
             )
 
     @cached_property

@@ -14,7 +14,8 @@ from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.drafts import atomic
 from napari_slide2pixel.files.storage import write_table
-from napari_slide2pixel.files.text import comparable
+from napari_slide2pixel.files.text import words
+from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.places import Places, annotations_beside
 from napari_slide2pixel.review.incidence import incidence_table, incidences
 from napari_slide2pixel.review.tables import (
@@ -34,12 +35,13 @@ def export_verdicts(
     review: Review,
     places: Places,
     tests: pd.DataFrame,
+    progress: Progress,
     incidence: Path,
     manifest: Path,
     workbook: Path,
 ) -> None:
     write_table(incidence, incidence_table(review))
-    write_table(manifest, training_manifest(review, places))
+    write_table(manifest, training_manifest(review, places, progress))
     found = incidences(slides := review.slides())
     blocks: list[Sequence[object]] = [[COUNTING_NOTE], []]
     for each in found:
@@ -83,17 +85,21 @@ def _text_cell(sheet: Any, text: str) -> object:
     return cell
 
 
-def training_manifest(review: Review, places: Places) -> pd.DataFrame:
+def training_manifest(
+    review: Review, places: Places, progress: Progress = no_progress
+) -> pd.DataFrame:
     """Label the slides by their verdicts alone. Unsure, unread and rescanned ones get none."""
-    rows = []
-    for slide in sorted(review.slides(), key=lambda slide: slide.record.name):
+    rows, slides = [], sorted(review.slides(), key=lambda slide: slide.record.name)
+    for done, slide in enumerate(slides):
         record, verdict = slide.record, slide.verdict
         if not (record.path and record.is_counted):
             continue
         path, lesions = Path(record.path), review.results.run.lesions
         if not os.path.exists(path):  # noqa: PTH110, of any system
-            with suppress(Slide2PixelError):
-                path = places.open(record).path
+            progress("Finding moved slides", done, len(slides))
+            is_unread = all(slide.label_for(lesion) is None for lesion in lesions)
+            with suppress(Slide2PixelError):  # only a label is worth reading a whole file for
+                path = next(places.find(record), path) if is_unread else places.open(record).path
         own = {
             "slide": str(path),
             "label": _label(slide, review.results.lesion),
@@ -102,11 +108,11 @@ def training_manifest(review: Review, places: Places) -> pd.DataFrame:
             "mpp": repr(record.mpp) if record.mpp else record.cell("mpp"),
         }
         # A column named like a lesion goes before `label`, so the manifest's old one must not stay.
-        named = {comparable(column): column for column in record.columns}
+        named = {words(column): column for column in record.columns}
         own |= {
-            named.get(comparable(lesion), lesion): _label(slide, lesion)
+            named.get(words(lesion), lesion): _label(slide, lesion)
             for lesion in lesions
-            if lesions[1:] or comparable(lesion) in named
+            if lesions[1:] or words(lesion) in named
         }
         if (cropped := review.results.is_cropped(record)) is not None:
             own["cropped"] = "yes" if cropped else "no"

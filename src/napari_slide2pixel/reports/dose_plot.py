@@ -35,4 +35,5 @@ def draw_cohort(axes: Axes, cohort: Cohort) -> None:
     axes.set_ylabel(f"{name}\n(line: median)", fontsize=8)
     axes.tick_params(labelsize=8)
     test = "no test" if cohort.p_value is None else p_text(cohort.p_value)
-    axes.set_title(f"{cohort.title[:36]}: {test}", fontsize=9, parse_math=False)
+    title = textwrap.fill(f"{cohort.title}: {test}", 44, max_lines=4)
+    axes.set_title(title, fontsize=9, parse_math=False)

@@ -32,7 +32,7 @@ def bare_text(mean: Mean | None) -> str:
 def _calls(whole: WholeSlides, lesion: str) -> list[str]:
     shares = [
         (f"suspected {lesion} on", "with it", "sensitivity", whole.sensitivity),
-        ("cleared", f"without {lesion}", "specificity", whole.specificity),
+        ("raised no suspicion on", f"without {lesion}", "specificity", whole.specificity),
     ]
     words = [
         f"The model {call} {round(share.mean * share.count)} of {_slides(share.count)} {truth}: "

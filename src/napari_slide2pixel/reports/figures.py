@@ -64,7 +64,9 @@ def caption_of(slide: ReviewedSlide) -> str:
     ]
     if findings:
         return f"{', '.join(facts)}. Finding: {'; '.join(findings)}."
-    said = f"Reader: {slide.verdict}" if slide.verdict else f"Not read. Call: {record.call_text}"
+    said = f"Not read for {record.lesion}. Call: {record.call_text}"
+    if slide.verdict:
+        said = f"Reader, on {record.lesion}: {slide.verdict}"
     return f"{', '.join(facts)}. {said}."
 
 
@@ -74,11 +76,12 @@ def save_figure(
     view: Box,
     caption: str,
     outlines: Iterable[BaseGeometry] = (),
+    lesion: str = "",
     place: int = 0,
 ) -> None:
     """Save the part of a view that lies on the slide, 6.5 inches long at 300 dpi.
 
-    The outlines get the colour of the model's lesion at `place`.
+    The outlines get the colour of `lesion`, which is the model's at `place`.
     """
     x, y = max(view.x, 0), max(view.y, 0)
     right, bottom = min(view.x + view.width, slide.width), min(view.y + view.height, slide.height)
@@ -87,7 +90,7 @@ def save_figure(
     box = Box(x, y, right - x, bottom - y)
     wide, high = _INCHES * np.array(box[2:]) / max(box[2:])
     if outlines := list(outlines):
-        caption += f" {colour_name(place)}: outlined by Slide2Pixel."
+        caption += f" {colour_name(place)}: {lesion}, outlined by Slide2Pixel."
     lines = textwrap.wrap(caption, _LETTERS_A_LINE)
     below = _LINE_INCHES * (len(lines) + 0.6)
     figure = Figure(figsize=(_INCHES, high + below))

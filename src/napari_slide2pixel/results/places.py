@@ -64,12 +64,14 @@ class Places:
 
     def _renamed(self, record: SlideRecord) -> Iterator[Path]:
         """Yield the files of the slide's size, near where it was, that no record names."""
-        named = {each.path for each in self._results.records.copy().values()}
         beside = [path for path in Path(record.path).parent.glob("*") if path.is_file()]
         for path in (*beside, *itertools.chain(*self._listed.values())):
             with suppress(OSError):
-                if str(path) not in named and path.stat().st_size == record.file_bytes:
+                if path.stat().st_size == record.file_bytes and not self._is_named(path):
                     yield path
+
+    def _is_named(self, path: Path) -> bool:
+        return any(each.path == str(path) for each in self._results.records.copy().values())
 
     def open(self, record: SlideRecord, *, for_preview: bool = False) -> Slide:
         """Open the slide that was scored, checking its content, since names can repeat.

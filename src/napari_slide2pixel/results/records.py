@@ -23,7 +23,7 @@ from napari_slide2pixel.results.calls import (
 WAITING = "The run has not reached this slide."
 ROW_FIELDS = {"path", "annotations", "cropped", "columns", "manifest"}
 """The fields of a record that come from the list of slides."""
-IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "former_names"}
+IDENTITY_FIELDS = {"content_hash", "file_bytes", "size", "bounds", "plane", "former_names"}
 """Those by which its scan is known again."""
 _AREAS = ("lesion_mm2", "lesion_share", "foci", "largest_focus_mm2")
 _CONTROLS = ("controls_lowest", "controls_highest", "controls_lowest_mm2", "controls_highest_mm2")

@@ -2,6 +2,7 @@
 
 import copy
 from collections import defaultdict
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -132,7 +133,8 @@ class Review:
         """Return the slides with the verdicts of one reader or of all; unscored first."""
         verdicts = defaultdict[str, list[tuple[str, Verdict]]](list)
         notes = defaultdict[str, dict[str, str]](dict)
-        own, dismissals = self.results.records.copy(), self._dismissals_by_scan()
+        own = self.results.records.copy()
+        dismissals = self._by_scan(self.dismissals.entries, self.results.lesion)
         lesions = list(dict.fromkeys([self.results.lesion, *self.results.run.lesions]))
         signed = {entry.id: entry for entry in self.verdicts.entries}
         arrivals = defaultdict[str, list[str]](list)
@@ -180,7 +182,8 @@ class Review:
 
     def entries_on(self, record: SlideRecord) -> list[Dismissal]:
         """Return all that was said of a slide's foci or tiles, oldest first."""
-        return self._dismissals_by_scan()[record.content_hash]
+        own = (each for each in self.dismissals.entries if each.content_hash == record.content_hash)
+        return self._by_scan(own, self.results.lesion)[record.content_hash]
 
     def judgements(self, record: SlideRecord) -> dict[Tile, Dismissal]:
         """Return the last entry on each of a slide's tiles, or on each focus under its peak."""
@@ -241,15 +244,17 @@ class Review:
             and not (entry.verdict and entry.replaces and last[entry.replaces] != entry.id)
         ]
 
-    def _dismissals_by_scan(self, lesion: str = "") -> defaultdict[str | None, list[Dismissal]]:
-        """Return the entries by content hash. On a new scan, the same place may be a lesion."""
-        entries = defaultdict[str | None, list[Dismissal]](list)
-        own, first = comparable(lesion or self.results.lesion), self.results.run.lesions_ever[0]
-        for entry in self.dismissals.entries:
+    def _by_scan(
+        self, entries: Iterable[Dismissal], lesion: str
+    ) -> defaultdict[str | None, list[Dismissal]]:
+        """Return a lesion's entries by content hash. On a new scan, a place may be a lesion."""
+        by_scan = defaultdict[str | None, list[Dismissal]](list)
+        own, first = comparable(lesion), self.results.run.lesions_ever[0]
+        for entry in entries:
             is_own = comparable(entry.lesion or first) == own
             if is_own and entry.content_hash and entry.dismissed is not None:
-                entries[entry.content_hash].append(entry)
-        return entries
+                by_scan[entry.content_hash].append(entry)
+        return by_scan
 
     def _update_ranking(self) -> bool:
         """Write ranking.csv again if it is older than a dismissal. Tell whether it is current."""
@@ -270,7 +275,8 @@ class Review:
         return table
 
     def _ranking(self, results: ResultsFolder) -> pd.DataFrame:
-        dismissals, records = self._dismissals_by_scan(results.lesion), results.records.copy()
+        dismissals = self._by_scan(self.dismissals.entries, results.lesion)
+        records = results.records.copy()
         reviewed = beside_controls(
             after_dismissals(results, each, dismissals[each.content_hash] if each.foci else ())
             for each in records.values()

@@ -42,7 +42,7 @@ def failed(saved: SlideRecord, fault: Exception, scan: Mapping[str, object]) -> 
         return saved.model_copy(update={"not_refreshed": reason} | setting)
     record = saved.unscored(reason)
     if has_changed:
-        record = record.model_copy(update={"content_hash": None, "size": None})
+        record = record.model_copy(update={"content_hash": None, "size": None, "bounds": None})
     return record.model_copy(update={**scan, **setting})
 
 
@@ -54,6 +54,7 @@ def _identity(path: Path, slide: Slide | None) -> dict[str, object]:
             scan["file_bytes"] = path.stat().st_size
         slide = slide or open_slide(path)
         scan |= {"content_hash": slide.content_hash, "size": (slide.width, slide.height)}
+        scan |= {"bounds": slide.bounds, "plane": slide.plane}
     return scan
 
 
@@ -98,8 +99,6 @@ class SlideTask:
             "tiles": len(scores.grid),
             "scored_share": scores.coverage.share,
             "strangeness": scores.strangeness,
-            "bounds": slide.bounds,
-            "plane": slide.plane,
         }
         thumbnail = io.BytesIO()
         Image.fromarray(slide.thumbnail(_THUMBNAIL_SIDE)).save(thumbnail, "JPEG", quality=85)

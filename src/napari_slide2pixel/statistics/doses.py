@@ -17,13 +17,17 @@ _GRAMS = {"ng": 1e-9, "\u03bcg": 1e-6, "ug": 1e-6, "mcg": 1e-6, "mg": 1e-3, "g":
 _AMOUNT = re.compile(
     r"(?:[^\d(]*\(\s*)?(\d[\d., ]*(?:e[+-]?\d\d?)?|[.,]\d+)([^\d()]*)\)?(?:\s*\(\D*\))?"
 )
+_OFF_THE_SCALE = re.compile(r"positive|\bpos\b|(?<!\de)\+|reference|recovery|satellite")
 _THOUSANDS = r"[1-9]\d{{0,2}}(?:{0}\d{{3}})+"
 
 
 def dose_levels(doses: Collection[str]) -> dict[str, float] | None:
     """Return a number for each dose that orders it, or None where the order is unknown."""
-    if any(re.search("positive|reference|recovery|satellite", comparable(dose)) for dose in doses):
-        return None  # such a group has no place on the compound's scale
+    if any(_OFF_THE_SCALE.search(comparable(dose)) for dose in doses):
+        return None
+    given = (re.findall(r"\((.*)\)", comparable(dose)) for dose in doses if _word_level(dose) == 0)
+    if len({each for own in given for each in own}) > 1:
+        return None  # of Control (saline) and Control (CCl4), either may be a positive one
     return _by_amount(doses) or _by_word(doses)
 
 

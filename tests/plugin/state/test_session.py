@@ -8,8 +8,9 @@ from psygnal import SignalInstance
 
 import napari_slide2pixel as s2p
 from napari_slide2pixel.explaining.explanation import Explanation
+from napari_slide2pixel.models.card import Lesion
 from napari_slide2pixel.plugin.state.preferences import remember
-from napari_slide2pixel.plugin.state.result import Result
+from napari_slide2pixel.plugin.state.result import Result, together
 from napari_slide2pixel.plugin.state.session import Session
 from napari_slide2pixel.plugin.state.slide import SlideState
 from napari_slide2pixel.runs.saved import SavedStudy
@@ -112,3 +113,11 @@ def test_the_reader_is_remembered(session):
     session.reading.change("Ann", blind=True)
     reading = Session().reading
     assert (reading.reader, reading.blind) == ("Ann", True)
+
+
+def test_a_lesion_that_a_slides_model_lacks_gives_way_to_that_models_first(opened):
+    card = fabricated.CARD.model_copy(update={"lesions": (Lesion(name="steatosis"),)})
+    first = result_of(opened)
+    second = Result(opened.slide, Path("model"), card, fabricated.scores(1))
+    together([first, second])
+    assert (first.for_lesion("steatosis"), second.for_lesion("cyst")) == (second, first)

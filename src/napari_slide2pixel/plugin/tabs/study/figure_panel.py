@@ -54,8 +54,9 @@ class FigurePanel(QWidget):
         result, caption = view.state.result, caption_of(self._slide)
         foci = result.standing_foci if result and self.outlines_box.isChecked() else ()
         slide, box = view.slide, self._canvas.navigation.in_view(view)
-        outlines, place = [focus.outline for focus in foci], result.card.chosen if result else 0
+        outlines = [focus.outline for focus in foci]
+        lesion = (result.card.lesion, result.card.chosen) if result else ("", 0)
         self.job.start(
-            lambda progress: save_figure(path, slide, box, caption, outlines, place),
+            lambda progress: save_figure(path, slide, box, caption, outlines, *lesion),
             lambda _: self.job.message.say(f"Saved {path}"),
         )

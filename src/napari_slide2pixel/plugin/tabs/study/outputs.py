@@ -94,7 +94,7 @@ class StudyOutputs(QWidget):
 
             def work(progress: Progress) -> None:
                 write_table(tests, found := statistics_table(study.review))
-                export_verdicts(study.review, study.places, found, *tables)
+                export_verdicts(study.review, study.places, found, progress, *tables)
 
             names = ", ".join(path.name for path in (*tables, tests))
             self.job.start(work, lambda _: self.job.message.say(f"Saved in {folder}: {names}"))
