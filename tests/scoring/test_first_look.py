@@ -8,10 +8,12 @@ import torch
 import napari_slide2pixel as s2p
 from napari_slide2pixel.demo.liver import blob
 from napari_slide2pixel.files.cache import make_room
+from napari_slide2pixel.models.card import Growth
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.runs import feature_task, slide_task
 from napari_slide2pixel.scoring import screening
 from napari_slide2pixel.tissue.mask import find_tissue
+from napari_slide2pixel.training import first_look
 from tests import making
 from tests.making import TILE
 
@@ -29,6 +31,7 @@ def trained(tmp_path_factory):
     encode = feature_task.FeatureTask.encode
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(feature_task, "WHOLE_UP_TO", 8)
+        patch.setattr(first_look, "FEWEST_LESSONS", 50)
         patch.setattr(
             feature_task.FeatureTask,
             "encode",
@@ -61,6 +64,7 @@ def test_large_slides_are_learned_from_their_nominated_tiles(trained):
     assert max(map(len, computed)) <= 10
     assert all(place in rows for place, rows in zip(places[1::2], computed[1::2], strict=True))
     assert model.card.lesions[0].performance.auc == 1
+    assert model.head.distilled
 
 
 def assert_same_findings(screened, exact):
@@ -105,6 +109,27 @@ def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tm
     assert saved.scores("a").score_at_most == row["score_at_most"]
     exact = s2p.score_slide(s2p.open_slide(path), cell_model, exact=True)
     assert_same_findings(saved.scores("a"), exact)
+
+
+def test_a_large_slide_gets_the_exact_call_after_its_focus_is_dismissed(
+    cell_model, tmp_path, monkeypatch
+):
+    """Its margin reaches the bar for `check`, and not the cut-off, which its size has raised."""
+    monkeypatch.setattr(screening, "MOST_CONFIRMED", 1)
+    lesion = cell_model.card.lesions[0]
+    depth = -lesion.pooling.healthy_logit
+    growth = Growth(from_tiles=50, per_doubling=depth)
+    pooling = lesion.pooling.model_copy(update={"growth": growth, "look_margin": depth})
+    lesions = (lesion.model_copy(update={"pooling": pooling}),)
+    model = dataclasses.replace(
+        cell_model, card=cell_model.card.model_copy(update={"lesions": lesions})
+    )
+    pixels = slide_with(10, 10, [making.FOCUS], seed=302)
+    slide = s2p.open_slide(making.write_slide(tmp_path / "a.tif", pixels))
+    for exact in (False, True):
+        scores = s2p.score_slide(slide, model, exact=exact)
+        rest = scores.without([focus.peak for focus in scores.foci.found])
+        assert (scores.call, rest.call) == ("suspected", "not found")
 
 
 def test_exact_scores_stay_when_a_run_resumes_with_screening(cell_model, tmp_path, monkeypatch):

@@ -10,6 +10,8 @@ from napari_slide2pixel.models.card import Pooling
 from napari_slide2pixel.models.windows import fewest_cells
 from napari_slide2pixel.results.lesions import part_of
 
+_HIDDEN = 16
+
 
 class CellHead(nn.Module):
     """Scores cells. Called as a module, it scores a tile by itself, as other programs need it."""
@@ -20,10 +22,12 @@ class CellHead(nn.Module):
         bias: torch.Tensor,
         pooling: Pooling,
         look: torch.Tensor | None = None,
+        distilled: nn.Sequential | None = None,
     ) -> None:
         """Take a weight of shape (1, channels) and a bias.
 
-        `look` holds the weights on the first look's channels, and last their bias.
+        `look` holds the weights on the first look's channels, and last their bias. What
+        `distilled` makes of the same channels is added to that.
         """
         super().__init__()
         self.weight = nn.Parameter(weight, requires_grad=False)
@@ -31,12 +35,19 @@ class CellHead(nn.Module):
         self.pooling = pooling
         self.look: torch.Tensor | None
         self.register_buffer("look", look)
+        self.distilled = distilled
 
     def cells(self, features: torch.Tensor) -> torch.Tensor:
         """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features."""
         side = self.pooling.cells
         logits = self.weight @ features.reshape(-1, self.weight.shape[1], side * side)
         return (logits + self.bias[:, None]).reshape(-1, self.bias.shape[0], side, side)
+
+    def estimates(self, seen: torch.Tensor) -> torch.Tensor:
+        """Return (tiles, rows, columns) logits, from the first look's map of each tile."""
+        assert self.look is not None
+        logits = torch.einsum("c,tcyx->tyx", self.look[:-1], seen) + self.look[-1]
+        return logits + self.distilled(seen)[:, 0] if self.distilled else logits
 
     def forward(self, features: torch.Tensor) -> torch.Tensor:
         window, healthy = self.pooling.window, self.pooling.healthy_logit
@@ -51,6 +62,20 @@ class CellHead(nn.Module):
         return torch.stack([torch.zeros_like(best), best], -1)
 
 
+def distilled_network(channels: int) -> nn.Sequential:
+    """Return an untrained network from the first look's map to a logit for each of its cells."""
+    return nn.Sequential(
+        nn.Conv2d(channels, _HIDDEN, 1),
+        nn.GELU(),
+        nn.Conv2d(_HIDDEN, _HIDDEN, 3, padding=1),
+        nn.GELU(),
+        nn.Conv2d(_HIDDEN, 1, 1),
+    )
+
+
 def load_cell_head(path: Path, pooling: Pooling, place: int) -> CellHead:
     state = part_of(load_file(path), place)
-    return CellHead(state["weight"], state["bias"], pooling, state.get("look")).eval()
+    distilled = distilled_network(len(state["look"]) - 1) if "distilled.0.bias" in state else None
+    head = CellHead(state["weight"], state["bias"], pooling, state.get("look"), distilled)
+    head.load_state_dict(state)
+    return head.eval().requires_grad_(False)

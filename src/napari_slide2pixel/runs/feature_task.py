@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import shapely
+from numpy.typing import NDArray
 from shapely.geometry.base import BaseGeometry
 
 from napari_slide2pixel.encoders.card import EncoderCard
@@ -29,6 +30,7 @@ from napari_slide2pixel.scoring.readouts import (
     block_features,
     block_shares,
     first_look_blocks,
+    first_look_maps,
     pooled_features,
 )
 from napari_slide2pixel.scoring.screens import Screen
@@ -105,6 +107,19 @@ class FeatureTask:
         features, rows = self._glanced(plan, encoder, progress)
         features.of(stage="Taking a first look")
         return Glance(features.cache, rows, plan.size, plan.tissue_tiles > WHOLE_UP_TO)
+
+    def look_again(
+        self, entry: SlideEntry, corners: NDArray[np.int32], progress: Progress
+    ) -> tuple[Features, Mask]:
+        """Return the first look's whole maps of some tiles, and the tiles' examined cells."""
+        assert self.look
+        plan, encoder = self._prepare(entry, progress)
+        look, screen = first_look_encoder(self.look.encoder, encoder), self._screen(plan, encoder)
+        tiles = [Tile(x, y, plan.size) for x, y in corners.tolist()]
+        engine, readout = ("first look", screen.engine), first_look_maps(look)
+        maps = TileFeatures(plan.slide, tiles, encoder, Watcher(), engine, readout).of()
+        assert look.cells
+        return maps.reshape(len(tiles), -1, look.cells, look.cells), plan.examined_cells(tiles)
 
     def encode(self, order: Order, progress: Progress) -> Encoded:
         (plan, encoder), watcher = self._prepare(order.slide.entry, progress), Watcher(progress)

@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit
 
+from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.errors import RunError, Slide2PixelError
 from napari_slide2pixel.files.storage import digest
+from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.models.card import Lesion, Performance
 from napari_slide2pixel.models.cell_head import CellHead
-from napari_slide2pixel.models.windows import LEAST_OF_A_BLOCK
-from napari_slide2pixel.progress import Progress
+from napari_slide2pixel.models.windows import LEAST_OF_A_BLOCK, TileIndices
+from napari_slide2pixel.progress import Progress, no_progress
 from napari_slide2pixel.results.calls import are_suspected
 from napari_slide2pixel.runs.training_set import TrainingSet, known_for
 from napari_slide2pixel.scoring.readouts import split_blocks
@@ -89,14 +91,22 @@ class LesionTraining:
         if rivals:
             fit = self._fit_cells(rivals, min(_MOST_FOR_RIVALS, MARKED_HEALTHY + self._bond / 2))
         self.trained = judge_cell_head(fit, self._bags, self._studies, self._split, self._progress)
-        pairs = [
-            (part, *pair)
+        paired = [
+            (self._data.members[index].labelled.entry, part, pair)
             for index, part in sorted(self._part_of.items())
             if (pair := self._data.members[index].pair)
         ]
-        if pairs:
+
+        def look_again(slide: int, rows: TileIndices) -> tuple[Features, Mask]:
+            self._progress("Looking again at some tiles", slide, len(paired))
+            entry, _, (rough, _) = paired[slide]
+            return self._data.task.look_again(entry, rough.corners[rows], no_progress)
+
+        if paired:
             self._progress("Teaching the first look", 0, 0)
-            self.trained = replace(self.trained, head=with_first_look(fit.head, Pairs(pairs)))
+            pairs = Pairs([(part, *pair) for _, part, pair in paired])
+            head = with_first_look(fit.head, pairs, look_again, self._progress)
+            self.trained = replace(self.trained, head=head)
 
     def predictions(self) -> pd.DataFrame:
         """Return a row for each test slide. Its index is the slide's content hash."""

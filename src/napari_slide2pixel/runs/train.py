@@ -316,7 +316,7 @@ def _model(
         studies=sorted({slide.study for slide in slides} - {""}),
         slides=slides,
         calibration=data.calibration,
-        first_look=data.look if has_look else None,
+        first_look=data.task.look if has_look else None,
         familiar_sha256=hashlib.sha256(familiar_bytes([own.familiar for own in heads])).hexdigest(),
     )
     parts = {own.name: (own.trained.head, own.trained.familiar) for own in learned}

@@ -52,7 +52,7 @@ class TrainingSet:
     mpp: float
     left_out: list[str]
     calibration: Calibration | None
-    look: FirstLookCard | None
+    task: FeatureTask
     notes: list[str]
     key: str
     """Changes whenever any tile, feature, label or study does."""
@@ -150,7 +150,7 @@ def build_training_set(
     )
     note = f"{len(copies)} slides are copies of others, and took no part: {', '.join(copies[:5])}."
     notes = [note] if copies else []
-    return TrainingSet(bags, members, model_mpp, left_out, calibration, look, notes, key)
+    return TrainingSet(bags, members, model_mpp, left_out, calibration, task, notes, key)
 
 
 def _shares(total: int, slides: int) -> list[int]:

@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.models.windows import CellValues, TileIndices
 from napari_slide2pixel.results.calls import CUT_OFF_LOGIT, are_suspected
 from napari_slide2pixel.scoring import screening
@@ -46,7 +45,8 @@ class Tier:
             # A lesion need not share the healthy tissue's bias, so that never narrows the margin.
             least = least_margin - min(self._bias, 0) if least_margin else 1e-3
             self.margin = max(least, screening.DEVIATIONS * float(errors.std(ddof=1)))
-            self.doubtful_share = float(are_suspected(estimates + self._bias + self.margin).mean())
+            highest = estimates + self._bias + self.margin + scorer.allowance
+            self.doubtful_share = float(are_suspected(highest).mean())
 
     def cells(self, indices: TileIndices) -> CellValues:
         return self._scorer.as_cells(self._rough.of(indices, SCREENING)) + np.float32(self._bias)
@@ -74,10 +74,9 @@ class CellScreening:
         while True:
             windows = scorer.windows(self._cells)
             highest, tops = windows + self._margins(), windows.max(axis=(1, 2))
-            needed = self._tiles_under(are_suspected(highest))
-            if not (needed.size or are_suspected(tops).any()):
-                # A large slide that would be suspected were it smaller is called `check`.
-                needed = self._tiles_under(are_suspected(highest + scorer.allowance))
+            # A large slide that would be suspected were it smaller is called `check`. So may one
+            # be that has foci now, once a reader has dismissed them.
+            needed = self._tiles_under(highest + scorer.allowance)
             if needed.size:
                 levels = np.where(are_suspected(tops[needed]), exact, self._level[needed] + 1)
                 for level in np.unique(levels).tolist():
@@ -120,9 +119,13 @@ class CellScreening:
             squares += grid.sums(own, grid.all, window).round() * np.float32(tier.margin**2)
         return np.asarray(window * np.sqrt(squares.clip(0)) / grid.divisors(grid.all, window))
 
-    def _tiles_under(self, reaching: Mask) -> TileIndices:
-        """Return the tiles to look at next, so that all windows that may reach a bar are exact."""
-        grid, is_rough = self._grid, self._level < len(self._tiers)
+    def _tiles_under(self, highest: CellValues) -> TileIndices:
+        """Return the tiles to look at next, until each window that may be suspected is exact."""
+        grid, is_rough, reaching = (
+            self._grid,
+            self._level < len(self._tiers),
+            are_suspected(highest),
+        )
         holders = np.flatnonzero(reaching.any(axis=(1, 2)))
         if not holders.size:
             return holders
@@ -131,4 +134,10 @@ class CellScreening:
         under = near[is_rough[near] & (seen & grid.examined[near]).any(axis=(1, 2))]
         # The roughest first, and of those a window's own tile: that mostly settles it.
         under = under[self._level[under] == self._level[under].min(initial=len(self._tiers))]
-        return own if (own := np.intersect1d(under, holders)).size else under
+        if not (own := np.intersect1d(under, holders)).size:
+            return np.asarray(under)
+        # A doubt that lies across a border is mostly settled by the higher of its tiles.
+        tops = np.full(len(highest), -np.inf)
+        tops[own] = highest[own].max(axis=(1, 2))
+        is_next = (tops >= grid.highest_around(tops)) | are_suspected(tops - self._tiers[0].margin)
+        return np.asarray(own[is_next[own]])

@@ -1,10 +1,13 @@
 """What is kept of the encoder's output for a tile. All its cells would take 4 MB."""
 
+import hashlib
 import zlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import cast
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from napari_slide2pixel.encoders.encoder import Encoder
@@ -12,6 +15,8 @@ from napari_slide2pixel.encoders.first_look import SHRINK, shrunk
 from napari_slide2pixel.encoders.runtimes.engine import Features
 from napari_slide2pixel.files.storage import digest
 from napari_slide2pixel.geometry import Mask, Pixels, Tile
+from napari_slide2pixel.models.cell_head import CellHead
+from napari_slide2pixel.models.head import head_bytes
 from napari_slide2pixel.models.model import Model
 from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK, SQUARES
 from napari_slide2pixel.tissue.plan import SlidePlan
@@ -64,19 +69,25 @@ def first_look_blocks(plan: SlidePlan, look: Encoder) -> Readout:
     return replace(plain, key=key, reduce=reduce, alter=lambda tile, pixels: shrunk(pixels))
 
 
+def first_look_maps(look: Encoder) -> Readout:
+    """Return the readout of all that the first look gives: half a megabyte for each tile."""
+    assert look.cells
+    key, width = ("first look's maps", look.card.key), look.features * look.cells**2
+    return Readout(key, width, lambda tiles, maps: maps, np.float16, lambda tile, own: shrunk(own))
+
+
 def first_look_logits(model: Model, look: Encoder) -> Readout:
     """Return the readout of the first look: its estimates, laid out as `cell_logits` are."""
     assert look.cells
-    looks = np.stack([each.head.get_buffer("look") for each in model.by_lesion()])
-    weights, biases, side = looks[:, :-1], looks[:, -1:], look.cells
+    heads, side = [cast(CellHead, each.head) for each in model.by_lesion()], look.cells
 
     def reduce(tiles: Sequence[Tile], features: Features) -> Features:
-        cells = features.reshape(len(tiles), look.features, -1)
-        logits = (np.einsum("lc,tcn->tln", weights, cells) + biases).reshape(-1, side, side)
-        return np.asarray(logits.repeat(SHRINK, 1).repeat(SHRINK, 2).reshape(len(tiles), -1))
+        seen = torch.from_numpy(features).reshape(len(tiles), look.features, side, side)
+        logits = np.stack([head.estimates(seen) for head in heads], axis=1)
+        return np.asarray(logits.repeat(SHRINK, 2).repeat(SHRINK, 3).reshape(len(tiles), -1))
 
-    key = ("first look", look.card.key, digest(looks.tolist()))
-    width = len(looks) * (SHRINK * side) ** 2
+    key = ("first look", look.card.key, hashlib.sha256(head_bytes(heads)).hexdigest())
+    width = len(heads) * (SHRINK * side) ** 2
     return Readout(key, width, reduce, np.float16, lambda tile, pixels: shrunk(pixels))
 
 

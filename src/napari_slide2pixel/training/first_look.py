@@ -1,19 +1,28 @@
 """Teaching the first look to foretell a cell model's logits, and measuring how far it errs."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
 from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.models.cell_head import CellHead
-from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK
+from napari_slide2pixel.models.familiarity import sample_rows
+from napari_slide2pixel.models.windows import BLOCKS, LEAST_OF_A_BLOCK, TileIndices
+from napari_slide2pixel.progress import Progress
 from napari_slide2pixel.scoring.readouts import split_blocks
+from napari_slide2pixel.training.distilling import Lessons, distil
 
 _SHRINKAGE = 0.02
 _LESION_WEIGHT = 4  # its blocks are few, and the errors that matter are theirs
 _DEVIATIONS, _FEWEST_SQUARES = 3, 50
+FEWEST_LESSONS, _MOST_LESSONS = 200, 512
+
+
+LookAgain = Callable[[int, TileIndices], tuple[Features, Mask]]
+"""Gives the first look's whole maps of some of one slide's tiles, and their examined cells."""
 
 
 class Pairs:
@@ -26,6 +35,7 @@ class Pairs:
 
     def __init__(self, slides: Sequence[tuple[int, object, object]]) -> None:
         self._slides, self.parts = slides, 1 + max(part for part, _, _ in slides)
+        self.part_of = np.array([part for part, _, _ in slides])
 
     def with_logits(
         self, head: CellHead
@@ -38,8 +48,14 @@ class Pairs:
             yield part, shares.astype(np.float32), with_ones, logits
 
 
-def with_first_look(head: CellHead, pairs: Pairs) -> CellHead:
-    """Return a head with a ridge regression from the first look's features to its logits."""
+def with_first_look(
+    head: CellHead, pairs: Pairs, look_again: LookAgain, progress: Progress
+) -> CellHead:
+    """Return a head that can estimate its logits from the first look's features.
+
+    The estimate is a ridge regression's. With enough tiles a distilled network's is averaged
+    with it. That does not replace it: a line still rises for a lesion unlike any in training.
+    """
     halfway, products, moments = head.pooling.healthy_logit / 2, torch.zeros(0), torch.zeros(0)
     for part, shares, seen, logits in pairs.with_logits(head):
         if not len(products):
@@ -53,13 +69,22 @@ def with_first_look(head: CellHead, pairs: Pairs) -> CellHead:
     whole = products.sum(0), moments.sum(0)
     unseen = [_ridge(whole[0] - own, whole[1] - moments[n]) for n, own in enumerate(products)]
 
-    blocks = _blocks_both_ways(head, pairs, unseen)
+    (slides, blocks), look, network = _blocks_both_ways(head, pairs, unseen), _ridge(*whole), None
+    if len(rows := _lesson_rows(blocks, halfway)) >= FEWEST_LESSONS:
+        blocks = blocks[:, rows]
+        shares, logits, _ = torch.from_numpy(blocks)
+        weights = (shares >= LEAST_OF_A_BLOCK) * torch.where(logits > halfway, _LESION_WEIGHT, 1)
+        parts = torch.from_numpy(pairs.part_of[slides[rows]])
+        lessons = Lessons(*_whole_maps(slides, rows, look_again), logits, weights, parts)
+        network, estimates = distil(lessons, head.pooling.healthy_logit, progress)
+        blocks[2], look = (blocks[2] + estimates.numpy()) / 2, look / 2
     exact, rough = _squares(blocks, 2)
     if len(exact) < _FEWEST_SQUARES or (line := np.polyfit(exact, rough, 1))[0] <= 0:
         return head
     # A regression draws estimates toward the healthy mean. Undone, a lesion is not underrated.
-    look = _ridge(*whole)
     look[-1] -= line[1]
+    for last in network[-1].parameters() if network else ():
+        last.div_(2 * line[0])
     sides, squared_errors = [], []
     for side in range(1, BLOCKS + 1):
         exact, rough = _squares(blocks, side)
@@ -71,7 +96,7 @@ def with_first_look(head: CellHead, pairs: Pairs) -> CellHead:
     # A small window errs far more than a large one.
     margin = _DEVIATIONS * float(np.interp(head.pooling.window, sides, squared_errors)) ** 0.5
     pooling = head.pooling.model_copy(update={"look_margin": margin})
-    return CellHead(head.weight.data, head.bias.data, pooling, look / line[0]).eval()
+    return CellHead(head.weight.data, head.bias.data, pooling, look / line[0], network).eval()
 
 
 def _ridge(products: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
@@ -83,13 +108,44 @@ def _ridge(products: torch.Tensor, moments: torch.Tensor) -> torch.Tensor:
     return torch.asarray(torch.linalg.solve(products + penalty.diag(), moments)).float()
 
 
-def _blocks_both_ways(head: CellHead, pairs: Pairs, unseen: Sequence[torch.Tensor]) -> Features:
-    """Return (3, tiles, rows, columns): each block's share, exact logit and estimated logit."""
+def _blocks_both_ways(
+    head: CellHead, pairs: Pairs, unseen: Sequence[torch.Tensor]
+) -> tuple[TileIndices, Features]:
+    """Return each tile's slide, and (3, tiles, rows, columns) for the tiles' blocks.
+
+    Those are each block's share, exact logit and estimated logit.
+    """
     found = [
         np.stack([shares, logits, seen @ unseen[part]])
         for part, shares, seen, logits in pairs.with_logits(head)
     ]
-    return np.hstack(found).reshape(3, -1, BLOCKS, BLOCKS)
+    slides = np.repeat(np.arange(len(found)), [own.shape[1] for own in found])
+    return slides, np.hstack(found).reshape(3, -1, BLOCKS, BLOCKS)
+
+
+def _lesson_rows(blocks: Features, halfway: float) -> TileIndices:
+    """Return a sample of tiles to distil from. Up to half of them may hold a lesion."""
+    tops = np.where(blocks[0] >= LEAST_OF_A_BLOCK, blocks[1], -np.inf).max(axis=(1, 2))
+    ranked = np.argsort(-tops, kind="stable")[: np.isfinite(tops).sum()]
+    high, low = np.split(ranked, [min(np.sum(tops > halfway), len(ranked) // 3)])
+    high = high[sample_rows(len(high), _MOST_LESSONS // 2)]
+    return np.union1d(high, low[sample_rows(len(low), _MOST_LESSONS - len(high))])
+
+
+def _whole_maps(
+    slides: TileIndices, rows: TileIndices, look_again: LookAgain
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return the first look's maps, and the examined cells, for some `rows` of all tiles."""
+    seen, examined = torch.zeros(0), []
+    for slide in np.unique(slides[rows]).tolist():
+        is_own = slides[rows] == slide
+        maps, cells = look_again(slide, rows[is_own] - np.searchsorted(slides, slide))
+        if not len(seen):  # filled in place, as it is large
+            shape, layout = (len(rows), *maps.shape[1:]), torch.channels_last
+            seen = torch.empty(shape, dtype=torch.float16, memory_format=layout)
+        seen[is_own] = torch.from_numpy(maps)
+        examined.append(torch.from_numpy(cells))
+    return seen, torch.cat(examined)
 
 
 def _squares(blocks: Features, side: int) -> tuple[Features, Features]:
