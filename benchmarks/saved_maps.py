@@ -11,6 +11,7 @@ from pathlib import Path
 import napari
 import psutil
 import typer
+from qtpy.QtCore import QEvent
 from qtpy.QtWidgets import QApplication
 
 import napari_slide2pixel as s2p
@@ -22,18 +23,24 @@ from napari_slide2pixel.runs.saved import SavedStudy
 COUNT = 500
 
 
-def opened(viewer: napari.Viewer, widget: StudyWidget, results: Path) -> tuple[float, int]:
+def opened(viewer: napari.Viewer, widget: StudyWidget, results: Path) -> tuple[float, float, int]:
+    """Return the seconds to open the slide and then to go to its first focus, and the memory."""
     widget.show_study(SavedStudy(results))
+    QApplication.processEvents()  # or closing the slide of before would count too
     viewer.screenshot(flash=False)
     began = time.monotonic()
     widget.open_leading_slide()
     while widget.slides.job.is_busy:
-        QApplication.processEvents()
         time.sleep(0.005)
+        QApplication.processEvents()
     viewer.screenshot(flash=False)
-    seconds = time.monotonic() - began
+    shown = time.monotonic()
+    widget.next_tile()
+    viewer.screenshot(flash=False)
+    seconds = shown - began, time.monotonic() - shown
+    QApplication.sendPostedEvents(None, QEvent.Type.DeferredDelete)
     give_memory_back()  # or the slide that was open before would count too
-    return seconds, psutil.Process().memory_info().rss >> 20
+    return *seconds, psutil.Process().memory_info().rss >> 20
 
 
 def main(slide_path: Path, model_folder: Path) -> None:
@@ -42,7 +49,8 @@ def main(slide_path: Path, model_folder: Path) -> None:
         s2p.score_study(slide_path, model, results := Path(folder))
         viewer = napari.Viewer()
         viewer.window.add_dock_widget(widget := StudyWidget(viewer))
-        *_, (without, _) = (opened(viewer, widget, results) for _ in range(2))
+        *_, (*without, _) = (opened(viewer, widget, results) for _ in range(2))
+        print("none: {:.2f} s, and {:.2f} s to the first focus".format(*without))
 
         saved = SavedStudy(results).results
         (record,) = saved.records.values()
@@ -55,8 +63,8 @@ def main(slide_path: Path, model_folder: Path) -> None:
         before = psutil.Process().memory_info().rss >> 20
         for kind in ("cells", "abs"):
             widget.session.set_kind(kind)
-            seconds, memory = opened(viewer, widget, results)
-            print(f"{kind}: {seconds:.2f} s ({without:.2f} s with none), {memory - before} MB more")
+            seconds, then, memory = opened(viewer, widget, results)
+            print(f"{kind}: {seconds:.2f} s, and {then:.2f} s; {memory - before} MB more")
         viewer.close()
 
 

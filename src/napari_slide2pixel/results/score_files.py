@@ -55,8 +55,10 @@ def read_scores(folder: Path, record: SlideRecord, place: int) -> Scores:
         table = pd.read_csv(folder / numbered(TILES_FILE, place))
         places = table[list(Tile._fields)].to_numpy(int)
         grid = [Tile(*row) for row in places.tolist()]
-        with (folder / numbered(ARRAYS_FILE, place)).open("rb") as file:
-            arrays = dict(np.load(file))
+        with (folder / numbered(ARRAYS_FILE, place)).open("rb") as file, np.load(file) as stored:
+            # The overview is large, and the reasons, where there are any, say the same.
+            spared = {"unexamined"} if "reasons" in stored else set()
+            arrays = {name: stored[name] for name in stored.keys() - spared}
         _require_agreement(record, logits := arrays["logits"])
         if not (
             np.array_equal(places, arrays.get("grid", places))
@@ -67,7 +69,7 @@ def read_scores(folder: Path, record: SlideRecord, place: int) -> Scores:
         coverage = Coverage(
             record.scored_share or 0,
             record.status == "partial",
-            arrays["unexamined"],
+            arrays["reasons"] > 0 if spared else arrays["unexamined"],
             int(arrays["step"]),
             arrays.get("reasons"),
             record.mpp or 0,

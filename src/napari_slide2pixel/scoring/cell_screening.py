@@ -121,11 +121,8 @@ class CellScreening:
 
     def _tiles_under(self, highest: CellValues) -> TileIndices:
         """Return the tiles to look at next, until each window that may be suspected is exact."""
-        grid, is_rough, reaching = (
-            self._grid,
-            self._level < len(self._tiers),
-            are_suspected(highest),
-        )
+        grid, is_rough = self._grid, self._level < len(self._tiers)
+        reaching = are_suspected(highest)
         holders = np.flatnonzero(reaching.any(axis=(1, 2)))
         if not holders.size:
             return holders

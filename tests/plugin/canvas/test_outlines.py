@@ -167,3 +167,17 @@ def test_a_green_annotation_shows_in_another_colour_and_is_saved_in_its_own(smal
     layer = Shapes.create(*annotation_layer_data(tmp_path / "own.geojson", small))
     assert layer.edge_color[:, :3].argmax(axis=1).tolist() == [2, 0]
     assert annotations_of(layer, None).regions[0].colour == (0, 200, 83)
+
+
+def test_saved_maps_are_drawn_once_they_can_be_made_out(user, small):
+    view = user.canvas.show_slide(small)
+    user.canvas.navigation.zoom_by(10 / TILE / user.canvas.navigation.zoom)
+    ranks = np.linspace(0, 0.99, TILE**2, dtype=np.float32).reshape(TILE, TILE)
+    saved = [Explanation(RIGHT, 0.9, dict.fromkeys(KINDS, ranks))]
+    view.state.set_result(
+        Result(small, Path("model"), fabricated.CARD, fabricated.scores(2), explanations=saved)
+    )
+    assert Role.ATTRIBUTION not in view.overlays
+    user.canvas.navigation.zoom_by(2)
+    user.wait(lambda: {Role.ATTRIBUTION, Role.MASK, Role.CAPTIONS} <= view.overlays.keys())
+    assert user.viewer.layers.selection.active is view.layer

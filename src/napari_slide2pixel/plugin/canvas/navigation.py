@@ -40,6 +40,7 @@ class Navigation:
         self._applied: WeakKeyDictionary[Layer, float] = WeakKeyDictionary()
         self._suit_zoom_soon = qdebounced(self.suit_zoom, timeout=120)
         for signal in (
+            session.result_changed,
             session.selection_changed,
             session.explanations_changed,
             session.dismissals_changed,
@@ -152,6 +153,7 @@ class Navigation:
         if not (view := self._views.current):
             return
         width = 2.0 ** round(math.log2(_LINE_WIDTH / self.zoom))
+        view.draw_maps(self.zoom)
         view.draw_foci(width, self.in_view(view))
         # An annotation lies on top of the model's outline, and must not hide it where they agree.
         thinner = _THINNER * width if Role.OUTLINES in view.overlays else width

@@ -1,6 +1,7 @@
 """The layers that lie on one open slide."""
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 
 import numpy as np
 from matplotlib.colors import to_rgba_array
@@ -24,6 +25,7 @@ from napari_slide2pixel.slides.slide import Slide
 from napari_slide2pixel.tissue.mask import TissueMask
 
 _FILLS = (Role.SCORES, Role.ATTRIBUTION, Role.CELLS, Role.OVERLAP, Role.PREDICTION, Role.TISSUE)
+_LEAST_MAP = 16  # a tile's side, in screen pixels
 
 
 class SlideView:
@@ -51,6 +53,8 @@ class SlideView:
         self._hidden: set[Layer] = set()
         self._lines: dict[Role, list[tuple[FocusLines, str]]] = {}
         self._line_width = 1.0
+        self._maps_wait = False
+        """Whether a result's saved maps are still to be drawn, as they would be mere specks."""
         for event in (layer.events.scale, layer.events.translate, layer.events.affine):
             event.connect(self._follow_slide)
         for signal, draw in self._drawings():
@@ -147,6 +151,12 @@ class SlideView:
             if self.state.focus and Role.FRAME in self.overlays:
                 self._show_selection()
 
+    def draw_maps(self, zoom: float) -> None:
+        """Draw the maps that came with the result, once they can be made out."""
+        result = self.state.result
+        if self._maps_wait and result and result.tile_size * zoom >= _LEAST_MAP:
+            self._show_explanations()
+
     def show(self, role: Role, layer_data: LayerData, cell: float = 1) -> None:
         """Add the slide's layer for a role, or give new data to the one that it has."""
         data, options, kind = layer_data
@@ -181,7 +191,7 @@ class SlideView:
             (self.state.dismissals_changed, self._show_standing),
             (self.state.explanations_changed, self._show_explanations),
             (self._session.kind_changed, self._show_explanations),
-            (self._session.threshold_changed, self._show_mask),
+            (self._session.threshold_changed, self._follow_threshold),
             (self._session.all_hot_spots_changed, self._show_explanations),
             (self._session.colours_tiles_changed, self._show_colours_if_wanted),
         ]
@@ -194,6 +204,7 @@ class SlideView:
 
     def _show_result(self) -> None:
         self._lines.clear()
+        self._maps_wait = True
         self.remove(*self.overlays.keys() - {Role.TISSUE, Role.PREDICTION})
         if (tissue := self.overlays.get(Role.TISSUE)) is not None:
             tissue.mode, tissue.visible = "pan_zoom", False
@@ -214,7 +225,8 @@ class SlideView:
         if not (result := self.state.result):
             return
         self.show_scores(result.tile_size, result.score_of)
-        self._show_explanations()
+        if not self._maps_wait:
+            self._show_explanations()
         if result.has_cells:
             gone = [focus for focus in result.foci if focus.peak in result.dismissed]
             for role, foci, colour in (
@@ -253,7 +265,7 @@ class SlideView:
         self.show(Role.FRAME, overlays.line_layer_data(np.concatenate(lines)))
 
     def _show_explanations(self) -> None:
-        session, result = self._session, self.state.result
+        session, result, self._maps_wait = self._session, self.state.result, False
         kind = session.kind_for(result)
         if not (result and (explained := result.explained(kind))):
             self.remove(Role.ATTRIBUTION, Role.CELLS, Role.MASK, Role.CAPTIONS)
@@ -276,6 +288,12 @@ class SlideView:
         scores = {tile: result.current_score(tile) for tile in explained}
         self.show(Role.CAPTIONS, overlays.caption_layer_data(scores))
 
+    def _follow_threshold(self) -> None:
+        if self._maps_wait:
+            self._show_explanations()
+        else:
+            self._show_mask()
+
     def _show_mask(self) -> None:
         session, result = self._session, self.state.result
         if result and (masked := session.masked(result)):
@@ -291,8 +309,10 @@ class SlideView:
         active, place = self._layers.selection.active, max(map(self._layers.index, below)) + 1
         if role in _FILLS and (outlines := self.overlays.get(Role.OUTLINES)) is not None:
             place = self._layers.index(outlines)  # no colour may cover them
-        self._layers.insert(place, layer)
-        self._layers.selection.active = active
+        # Where the selection ends as it began, napari need not follow it to the new layer and back.
+        with nullcontext() if active is None else self._layers.selection.events.blocker_all():
+            self._layers.insert(place, layer)
+            self._layers.selection.active = active
 
     def _name(self, role: Role) -> str:
         """Return an overlay's name, which is short while its slide is the one on screen."""
