@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 from torch import nn
 
 from napari_slide2pixel.encoders.backbones import normalised
+from napari_slide2pixel.encoders.card import CELL_PIXELS
 from napari_slide2pixel.encoders.encoder import Encoder
 from napari_slide2pixel.encoders.runtimes.device import memory_format, using
 from napari_slide2pixel.encoders.runtimes.fusing import SHIFT
 from napari_slide2pixel.errors import Slide2PixelError
-from napari_slide2pixel.geometry import Pixels
+from napari_slide2pixel.explaining.reach import reach_of, seen_by
+from napari_slide2pixel.geometry import Box, Pixels
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.head import lesion_logit
 
@@ -32,6 +34,10 @@ class Attributor:
         self.batch_size = 1 if self._device.type == "cpu" else 8
         self._network, card = encoder.fused(), encoder.card
         self._normalise = partial(normalised, mean=card.mean, deviation=card.deviation)
+        self._reach = None
+        if encoder.cells and not card.transformer and self._device.type == "cpu":
+            with torch.inference_mode(False), torch.enable_grad():
+                self._reach = reach_of(self._network, encoder.side, encoder.features)
         self._as_map = encoder.anatomy.as_map
         self._contextual: dict[torch.Size, torch.Tensor] = {}
         self._evidence = torch.empty(0)
@@ -59,21 +65,34 @@ class Attributor:
             if self._device.type != "cpu":
                 head = copy.deepcopy(head).to(self._device)
             batch = self._normalise(torch.from_numpy(np.stack(tiles)).to(self._device))
-            features = self._network(batch).reshape(len(tiles), -1)
+            side, part = len(tiles[0]), Box(0, 0, *batch.shape[2:])
             if isinstance(head, CellHead):
-                weights = torch.from_numpy(np.stack(cell_weights)).to(self._device)
-                logits = (head.cells(features)[:, 0] * weights).sum((1, 2))
+                logits, part = self._window_logits(head, batch, np.stack(cell_weights))
             else:
-                logits = lesion_logit(head(features))
+                logits = lesion_logit(head(self._network(batch).reshape(len(tiles), -1)))
             logits.sum().backward()
             *contextual, evidence = (
-                nn.functional.interpolate(maps, tiles[0].shape[:2], mode="bilinear")
-                for maps in (*self._contextual.values(), self._evidence)
+                _enlarged(maps, part, side) for maps in (*self._contextual.values(), self._evidence)
             )
             maps = [torch.stack(contextual).sum(0), evidence]
             if surroundings:
-                maps.append(self._steady(surroundings, len(tiles[0])))
+                maps.append(self._steady(surroundings, side))
             return logits.tolist(), torch.cat(maps, 1).cpu().numpy()
+
+    def _window_logits(
+        self, head: CellHead, batch: torch.Tensor, weights: NDArray[np.float32]
+    ) -> tuple[torch.Tensor, Box]:
+        """Return the weighted sum of each tile's cells, and the pixels that were needed for it."""
+        part = Box(0, 0, *batch.shape[2:])
+        if self._reach:
+            x, y, width, height = cells = seen_by(weights, self._reach)
+            weights = weights[:, y : y + height, x : x + width]
+            x, y, width, height = part = Box(*(CELL_PIXELS * each for each in cells))
+            batch = batch[..., y : y + height, x : x + width]
+            batch = batch.contiguous(memory_format=memory_format(self._device))
+        features = self._network(batch).reshape(len(batch), head.weight.shape[1], -1)
+        logits = (head.weight @ features)[:, 0] + head.bias
+        return (logits * torch.tensor(weights, device=self._device).flatten(1)).sum(1), part
 
     @torch.no_grad()
     def _steady(self, surroundings: Sequence[Pixels], side: int) -> torch.Tensor:
@@ -131,3 +150,10 @@ class Attributor:
 
         if output.requires_grad:
             output.register_hook(reduce)
+
+
+def _enlarged(maps: torch.Tensor, part: Box, side: int) -> torch.Tensor:
+    """Return maps of a part of a tile at the whole tile's size, with 0 around that part."""
+    around = (part.x, side - part.x - part.width, part.y, side - part.y - part.height)
+    padded = nn.functional.pad(maps, [each * maps.shape[-1] // part.width for each in around])
+    return nn.functional.interpolate(padded, (side, side), mode="bilinear")
