@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import shutil
 import sys
@@ -19,8 +20,9 @@ hypothesis.settings.load_profile("seeded")
 
 
 def pytest_collection_modifyitems(items):
-    """Start with the longest file, so that no process is left alone with it at the end."""
-    items.sort(key=lambda item: item.path.name != "test_docs.py")
+    """Start with two files that each train a shared model, so that no process waits for one."""
+    items.sort(key=lambda item: item.path.name not in ("test_docs.py", "test_cell_scores.py"))
+    gc.freeze()  # or each collection goes through all that was imported
 
 
 @pytest.fixture(scope="session")

@@ -41,7 +41,6 @@ def user(qtbot, monkeypatch):
         timeout=60_000,
     )
     qtbot.wait(200)
-    gc.unfreeze()
     viewer.close()
 
 
