@@ -24,6 +24,7 @@ bench: .venv/installed-test
 	$(BIN)/python benchmarks/training.py "$(MANIFEST)" $(addprefix --hold-out=,$(HOLD_OUT))
 	$(BIN)/python benchmarks/saved_maps.py "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/explaining.py "$(SLIDE)" "$(MODEL)"
+	$(BIN)/python benchmarks/interfaces.py slide "$(SLIDE)" "$(MODEL)"
 	$(BIN)/python benchmarks/viewing.py "$(SLIDE)"
 	$(BIN)/python benchmarks/first_paint.py "$(SLIDE)"
 	$(BIN)/python benchmarks/annotations.py "$(SLIDE)"

@@ -61,7 +61,7 @@ class Python:
 
 
 class Command(Python):
-    """It has no command for the report alone."""
+    """Runs `slide2pixel`, which has no command for the report alone."""
 
     report = None
 

@@ -11,6 +11,7 @@ import numpy as np
 from napari_slide2pixel.encoders.card import Calibration
 from napari_slide2pixel.encoders.encoder import CALIBRATION_TILES, Encoder
 from napari_slide2pixel.encoders.first_look import first_look_card, first_look_encoder, shrunk
+from napari_slide2pixel.encoders.runtimes.engine import give_memory_back
 from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.files.storage import cache_folder, digest
 from napari_slide2pixel.files.text import comparable
@@ -120,6 +121,7 @@ def build_training_set(
         first_look_encoder(look.encoder, encoder).rest()
         encoder.rest()
     chosen = _chosen_tiles(readable, lesions, glances, encoder.cells or 0, progress, notify)
+    give_memory_back()
     if not chosen and any(own.is_large for own in glances.values()):
         announce_cost(entries, replace(task, look=None).work, cache_folder(), workers, notify)
     shares = _shares(disturbances.COPIES, len(readable))

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from numpy.lib.stride_tricks import sliding_window_view
 
-from napari_slide2pixel.encoders.runtimes.engine import Features
+from napari_slide2pixel.encoders.runtimes.engine import Features, give_memory_back
 from napari_slide2pixel.geometry import Mask
 from napari_slide2pixel.models.cell_head import CellHead
 from napari_slide2pixel.models.familiarity import sample_rows
@@ -136,6 +136,7 @@ def _whole_maps(
     slides: TileIndices, rows: TileIndices, look_again: LookAgain
 ) -> tuple[torch.Tensor, torch.Tensor]:
     """Return the first look's maps, and the examined cells, for some `rows` of all tiles."""
+    give_memory_back()
     seen, examined = torch.zeros(0), []
     for slide in np.unique(slides[rows]).tolist():
         is_own = slides[rows] == slide
@@ -145,6 +146,7 @@ def _whole_maps(
             seen = torch.empty(shape, dtype=torch.float16, memory_format=layout)
         seen[is_own] = torch.from_numpy(maps)
         examined.append(torch.from_numpy(cells))
+    give_memory_back()
     return seen, torch.cat(examined)
 
 
