@@ -90,9 +90,8 @@ class Attributor:
             x, y, width, height = part = Box(*(CELL_PIXELS * each for each in cells))
             batch = batch[..., y : y + height, x : x + width]
             batch = batch.contiguous(memory_format=memory_format(self._device))
-        features = self._network(batch).reshape(len(batch), head.weight.shape[1], -1)
-        logits = (head.weight @ features)[:, 0] + head.bias
-        return (logits * torch.tensor(weights, device=self._device).flatten(1)).sum(1), part
+        logits = head.cells(self._network(batch), weights.shape[1:])[:, 0]
+        return (logits * torch.tensor(weights, device=self._device)).sum((1, 2)), part
 
     @torch.no_grad()
     def _steady(self, surroundings: Sequence[Pixels], side: int) -> torch.Tensor:

@@ -101,13 +101,13 @@ def explain_tiles(
             if contexts:
                 logit, cells = contexts[n].logit, contexts[n].smoothed
                 # The gradient is 0 outside the best window, while every cell holds evidence.
-                maps[KINDS.index("evidence")] = _enlarged(cells, len(maps[0]))
+                maps[KINDS.index("evidence")] = _as_pixels(cells, len(maps[0]))
             with ThreadPoolExecutor(len(maps)) as pool:
                 ranks = dict(zip((*KINDS, STEADY), pool.map(percentile_ranks, maps), strict=False))
             yield Explanation(tile, float(expit(logit)), ranks, cells)
 
 
-def _enlarged(cells: NDArray[np.float32], side: int) -> NDArray[np.float32]:
+def _as_pixels(cells: NDArray[np.float32], side: int) -> NDArray[np.float32]:
     """Return cells as pixels. Those that were not examined come lowest."""
     picture = Image.fromarray(np.nan_to_num(cells, nan=float(np.nanmin(cells)) - 1))
     return np.asarray(picture.resize((side, side), Image.Resampling.BILINEAR))

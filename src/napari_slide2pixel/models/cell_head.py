@@ -37,11 +37,14 @@ class CellHead(nn.Module):
         self.register_buffer("look", look)
         self.distilled = distilled
 
-    def cells(self, features: torch.Tensor) -> torch.Tensor:
-        """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features."""
-        side = self.pooling.cells
-        logits = self.weight @ features.reshape(-1, self.weight.shape[1], side * side)
-        return (logits + self.bias[:, None]).reshape(-1, self.bias.shape[0], side, side)
+    def cells(self, features: torch.Tensor, shape: tuple[int, ...] = ()) -> torch.Tensor:
+        """Return (tiles, lesions, rows, columns) logits, from the encoder's flat features.
+
+        `shape` gives the rows and columns of a part of a tile.
+        """
+        rows, columns = shape or (self.pooling.cells,) * 2
+        logits = self.weight @ features.reshape(-1, self.weight.shape[1], rows * columns)
+        return (logits + self.bias[:, None]).reshape(-1, self.bias.shape[0], rows, columns)
 
     def estimates(self, seen: torch.Tensor) -> torch.Tensor:
         """Return (tiles, rows, columns) logits, from the first look's map of each tile."""

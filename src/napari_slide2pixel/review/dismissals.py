@@ -1,7 +1,7 @@
 """Tiles and foci that a reader has dismissed as artefacts, and a slide's figures without them."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import compress
 from typing import Annotated, ClassVar, Self
 
@@ -68,9 +68,9 @@ def judged_on(scores: Scores, entries: Iterable[Dismissal]) -> dict[Tile, Dismis
     return {focus.peak: entry for focus, entry in judged if focus}
 
 
-def dismissed_on(scores: Scores, entries: Iterable[Dismissal]) -> set[Tile]:
-    """Return the tiles, or the peaks of the foci, that one scan's entries leave dismissed."""
-    return {place for place, entry in judged_on(scores, entries).items() if entry.dismissed}
+def dismissed_among(judged: Mapping[Tile, Dismissal]) -> set[Tile]:
+    """Return the tiles, or the peaks of the foci, that their last entries leave dismissed."""
+    return {place for place, entry in judged.items() if entry.dismissed}
 
 
 def tiles_lowered(scores: Scores, peaks: Collection[Tile]) -> set[Tile]:
@@ -90,7 +90,7 @@ def after_dismissals(
         scores = results.scores(record.name)
     except Slide2PixelError as error:
         return record.model_copy(update={"message": str(error)})
-    gone = dismissed_on(scores, entries)
+    gone = dismissed_among(judged_on(scores, entries))
     if not gone or gone.issuperset(scores.grid):
         return record
     return record.model_copy(update=scores.without(gone).figures)

@@ -18,7 +18,7 @@ from napari_slide2pixel.results.records import SlideRecord, ranked, ranking_tabl
 from napari_slide2pixel.review.dismissals import (
     Dismissal,
     after_dismissals,
-    dismissed_on,
+    dismissed_among,
     judged_on,
 )
 from napari_slide2pixel.review.log import Log
@@ -178,7 +178,7 @@ class Review:
 
     def dismissed(self, record: SlideRecord) -> set[Tile]:
         """Return a slide's dismissed tiles, or for a cell model its dismissed foci's peaks."""
-        return {place for place, entry in self.judgements(record).items() if entry.dismissed}
+        return dismissed_among(self.judgements(record))
 
     def entries_on(self, record: SlideRecord) -> list[Dismissal]:
         """Return all that was said of a slide's foci or tiles, oldest first."""
@@ -204,7 +204,7 @@ class Review:
     ) -> None:
         """Dismiss, restore or confirm a tile, or for a cell model the focus whose peak is given."""
         record, scores = self.results.records[name], self.results.scores(name)
-        before = dismissed_on(scores, self.entries_on(record))
+        before = dismissed_among(judged_on(scores, self.entries_on(record)))
         gone = before | {tile} if dismissed else before - {tile}
         areas = {focus.peak: focus.mm2 for focus in scores.foci.found} if scores.foci else {}
         if scores.foci and tile not in areas:
