@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from napari.layers import Shapes
 from napari.settings import get_settings
+from napari.utils import resize_dask_cache
 from qtpy.QtCore import Qt
 
 import napari_slide2pixel as s2p
@@ -109,3 +110,11 @@ def test_settings_and_other_layers_are_left_as_they_were(user, tmp_path, scale_b
     assert (theirs.metadata, theirs.visible, list(theirs.scale)) == ({}, True, [3, 3])
     assert viewer.canvas.overlays.scale_bar.visible == scale_bar
     assert get_settings().model_dump() == settings
+
+
+def test_a_closed_slide_leaves_no_pixels_in_naparis_cache(user, tmp_path):
+    view, size = show_scored(user, tmp_path), resize_dask_cache().cache.available_bytes
+    assert resize_dask_cache().cache.total_bytes
+    user.viewer.layers.remove(view.layer)
+    assert not resize_dask_cache().cache.total_bytes
+    assert resize_dask_cache().cache.available_bytes == size

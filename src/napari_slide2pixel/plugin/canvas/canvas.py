@@ -18,7 +18,11 @@ from napari_slide2pixel.errors import Slide2PixelError
 from napari_slide2pixel.plugin.canvas.autosave import Autosave
 from napari_slide2pixel.plugin.canvas.beside import Beside
 from napari_slide2pixel.plugin.canvas.keys import Keys
-from napari_slide2pixel.plugin.canvas.layer_data import handed_over, slide_layer_data
+from napari_slide2pixel.plugin.canvas.layer_data import (
+    forget_seen_pixels,
+    handed_over,
+    slide_layer_data,
+)
 from napari_slide2pixel.plugin.canvas.navigation import Navigation
 from napari_slide2pixel.plugin.canvas.opacity import OverlayOpacity
 from napari_slide2pixel.plugin.canvas.registry import Role
@@ -243,6 +247,7 @@ class Canvas:
                 self.views.remove(view)
                 self.autosave.close(view)
                 self.session.close(view.state)
+                forget_seen_pixels()
         self.layers_changed.emit()
 
     def _announce_layers(self) -> None:

@@ -3,6 +3,7 @@
 from typing import Any, TypeVar
 
 from napari.layers import Layer
+from napari.utils import resize_dask_cache
 
 from napari_slide2pixel.slides.slide import Slide
 
@@ -40,3 +41,10 @@ def slide_layer_data(slide: Slide) -> LayerData:
 
 def physical_size(slide: Slide) -> dict[str, Any]:
     return {"scale": (slide.mpp or 1,) * 2, "units": ("um" if slide.mpp else "pixel",) * 2}
+
+
+def forget_seen_pixels() -> None:
+    """Empty napari's cache, where closed slides would come to fill a quarter of the memory."""
+    shared = resize_dask_cache()
+    # Not `clear`, which may never end while another thread adds to the cache.
+    shared.cache = type(shared.cache)(shared.cache.available_bytes)

@@ -1,6 +1,5 @@
 """Showing one slide of a study at a time, with all that was saved of it."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -175,13 +174,11 @@ class StudySlides(QObject):
 def _load(study: SavedStudy, record: SlideRecord, controls: Controls | None) -> _Saved:
     saved = _Saved(slide := study.places.open(record))
     _ = slide.content_hash  # read here, so that the window never has to
-    with ThreadPoolExecutor(1) as pool:
-        overview = pool.submit(np.asarray, slide.pyramid[-1])  # slow to make, once
-        results = []
-        for own in study.by_lesion() if record.logit is not None else ():
-            beside = controls if own is study else own.review.controls_of(record.name)
-            results.append(_result(own, record, slide, beside))
-        overview.result()
+    np.asarray(slide.pyramid[-1])  # slow to make, once
+    results = []
+    for own in study.by_lesion() if record.logit is not None else ():
+        beside = controls if own is study else own.review.controls_of(record.name)
+        results.append(_result(own, record, slide, beside))
     saved.result = together(results) if results else None
     try:
         if path := annotations_beside(slide.path, record):
