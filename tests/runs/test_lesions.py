@@ -159,6 +159,8 @@ def test_corrections_give_a_new_model_that_takes_over_the_study(
     cell_model_folder, manifest, slide_path, tmp_path, run
 ):
     old, out = shutil.copytree(cell_model_folder, tmp_path / "model"), tmp_path / "results"
+    card = json.loads((old / "model.json").read_text())
+    (old / "model.json").write_text(json.dumps(card | {"seed": 7}))
     slides = [slide_path, *(manifest.parent / f"slides/{n:05d}.tif" for n in (0, 6, 7, 8, 9))]
     before = s2p.score_study(slides, s2p.load_model(old), out).set_index("slide")
     status, printed = run("train", "--corrections", out)
@@ -174,6 +176,9 @@ def test_corrections_give_a_new_model_that_takes_over_the_study(
     new = s2p.load_model(tmp_path / "model-improved")
     assert "unseen" in [slide.name for slide in new.card.slides]
     assert json.loads((old / "model.json").read_text())["improves"] == []
+    assert run("train", "--corrections", out, "--head", "linear", "-o", tmp_path / "tiles")[0] == 0
+    for own in (new.card, s2p.load_model(tmp_path / "tiles").card):
+        assert (own.seed, own.tile_size) == (7, TILE)
 
     after = s2p.score_study(slides, new, out).set_index("slide")
     assert 0 < after["lesion_mm2"].sum() < 0.9 * before["lesion_mm2"].sum()

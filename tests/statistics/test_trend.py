@@ -50,6 +50,7 @@ def test_doses_are_ordered_as_people_write_them(doses):
         ("0", "100 mg/kg", "100 mg/kg (recovery)"),
         ("Control", "High", "Positive control"),
         ("Control -", "High", "Control +"),
+        ("Control", "0 + LPS", "10 mg/kg + LPS"),
         ("Control (oil)", "High", "Control (CCl4)"),
         ("10 mg/kg", "10-30 mg/kg"),
     ],
@@ -141,6 +142,17 @@ def test_a_cell_models_trend_is_of_its_areas_and_says_so():
     draw_cohort(axes, cohort)
     assert [line.get_ydata().tolist() for line in axes.lines] == [[0, 0], [0, 10], [20, 30]]
     assert "area" in axes.get_ylabel()
+
+
+def test_a_long_title_is_wrapped_with_its_p_value():
+    study = "A 28-day oral toxicity study of a compound with a long name"
+    rows = records(*((n, "High" if n > 2 else "Control") for n in range(6)))
+    (cohort,) = cohorts_of(
+        [each.model_copy(update={"columns": each.columns | {"study": study}}) for each in rows]
+    )
+    draw_cohort(axes := Figure().subplots(), cohort)
+    assert " ".join(lines := axes.get_title().splitlines()) == f"{study}: p = 0.05"
+    assert len(lines) == 2
 
 
 def test_many_healthy_animals_do_not_make_two_lesions_significant():
