@@ -112,6 +112,9 @@ def test_a_view_goes_into_the_report_and_a_control_opens_beside_it(user, twelve)
     assert s2p.report_study(twelve, leading=0).read_text("utf-8").count('class="figure"') == 2
     user.keys("b")
     user.wait(lambda: user.canvas.beside.is_open)
+    assert panel.job.message.text().startswith("Saved")
+    user.keys("j")
+    user.wait(lambda: not panel.job.message.text())
 
 
 def test_a_segmenter_is_trained_from_the_train_tab(user, manifest, tmp_path, monkeypatch):

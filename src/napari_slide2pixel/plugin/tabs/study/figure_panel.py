@@ -8,6 +8,7 @@ from napari_slide2pixel.plugin.canvas.canvas import Canvas
 from napari_slide2pixel.plugin.qt.controls import Text, button, stack
 from napari_slide2pixel.plugin.qt.dialogs import unused
 from napari_slide2pixel.plugin.qt.job_bar import JobBar
+from napari_slide2pixel.plugin.qt.listening import listen
 from napari_slide2pixel.reports.figures import FIGURES_FOLDER, caption_of, save_figure
 from napari_slide2pixel.review.verdicts import ReviewedSlide
 
@@ -27,6 +28,7 @@ class FigurePanel(QWidget):
         self.save_button = button("Save view…", "At 300 dpi, as PNG, TIFF, JPEG or PDF.", self._ask)
         buttons = (self.outlines_box, self.add_button, self.save_button)
         stack(self, buttons, self.caption, self.job).addStretch()
+        listen(self.job.clear_message, canvas.session.current_changed)
 
     def show_slide(self, slide: ReviewedSlide | None) -> None:
         """Follow the slide in front, or None while it is hidden: the caption has its dose."""
