@@ -1,11 +1,13 @@
 """The time for each feature through Python, the command line and the window.
 
 python benchmarks/interfaces.py study MANIFEST [--lesion NAME]... [--encoder NAME] [--compare]
+    [--then MANIFEST]
 python benchmarks/interfaces.py slide SLIDE MODEL
 python benchmarks/interfaces.py results RESULTS [--slides 2000]
 
 Each interface goes through the steps in a new process, with an empty cache of its own. Scoring and
-comparing include the report. `results` copies a scored study's records, and gives each a verdict.
+comparing include the report. `--then` gives other slides for the steps after training. `results`
+copies a scored study's records, and gives each a verdict.
 """
 
 import itertools
@@ -163,11 +165,13 @@ Steps = Iterator[tuple[str, *tuple[object, ...]]]
 """The name of each step in turn, with its arguments."""
 
 
-def study_steps(manifest: Path, lesions: list[str], encoder: str, compare: bool, at: Path) -> Steps:
+def study_steps(
+    manifest: Path, then: Path, lesions: list[str], encoder: str, compare: bool, at: Path
+) -> Steps:
     yield "train", manifest, at / "model", lesions, encoder
     if compare:
-        yield "compare", manifest, at / "compared"
-    yield "score", manifest, at / "model", at / "results"
+        yield "compare", then, at / "compared"
+    yield "score", then, at / "model", at / "results"
     give_verdicts(at / "results")
     yield "report", at / "results"
     yield "export", at / "results", at / "export"
@@ -215,6 +219,7 @@ def seconds_through(kind: type[Python], steps: Callable[[Path], Steps]) -> dict[
                 began = time.monotonic()
                 step(*arguments)
                 seconds[name] = time.monotonic() - began
+                print(f"{kind.__name__}, {name}: {seconds[name]:.1f} s", flush=True)
         return seconds
 
 
@@ -233,8 +238,10 @@ def study(
     lesion: list[str] = ["lesion"],  # noqa: B006
     encoder: str = "",
     compare: bool = False,
+    then: Path | None = None,
 ) -> None:
-    tabulate(partial(study_steps, manifest.absolute(), lesion, encoder, compare))
+    then = (then or manifest).absolute()
+    tabulate(partial(study_steps, manifest.absolute(), then, lesion, encoder, compare))
 
 
 @app.command()
