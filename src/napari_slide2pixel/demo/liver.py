@@ -1,5 +1,6 @@
 """Drawing synthetic H&E liver. It looks like tissue; no result on it says anything about tissue."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -113,9 +114,9 @@ def _dots(
     return _as_field(canvas, blur=0.7)
 
 
-def _painted(size: tuple[int, int], outlines: list[shapely.Polygon], blur: float) -> Field:
+def _painted(size: tuple[int, int], outlines: Sequence[shapely.Geometry], blur: float) -> Field:
     canvas = Image.new("L", size)
-    for outline in outlines:
+    for outline in shapely.get_parts(outlines):
         # Pillow counts from a pixel's centre.
         corners = shapely.get_coordinates(outline) - 0.5
         ImageDraw.Draw(canvas).polygon(corners.ravel().tolist(), fill=255)
