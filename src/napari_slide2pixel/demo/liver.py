@@ -95,12 +95,15 @@ def _cell_centres(rng: np.random.Generator, size: tuple[int, int]) -> NDArray[np
 
 
 def _membranes(size: tuple[int, int], centres: NDArray[np.float64]) -> Field:
-    canvas = Image.new("L", size)
-    pen = ImageDraw.Draw(canvas)
     borders = shapely.voronoi_polygons(shapely.MultiPoint(centres), only_edges=True)
-    for border in shapely.get_coordinates(borders).reshape(-1, 4).tolist():
+    ends = shapely.get_coordinates(borders).astype(int)
+    # The canvas holds each line whole, as Pillow's releases differ on one that leaves it.
+    left, top = corner = ends.min(axis=0, initial=0).tolist()
+    canvas = Image.new("L", (ends.max(axis=0) - corner + 1).tolist())
+    pen = ImageDraw.Draw(canvas)
+    for border in (ends - corner).reshape(-1, 4).tolist():
         pen.line(border, fill=255, width=1)
-    return _as_field(canvas, blur=0.8)
+    return _as_field(canvas.crop((-left, -top, size[0] - left, size[1] - top)), blur=0.8)
 
 
 def _dots(
