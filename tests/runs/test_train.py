@@ -45,7 +45,8 @@ def test_a_held_out_study_and_unlabelled_slides_take_no_part(table, tmp_path):
 
 @pytest.mark.parametrize("head", ["linear", "cells"])
 def test_shuffled_labels_give_no_model(table, tmp_path, head):
-    table["label"] = np.random.default_rng(0).permutation(table["label"])
+    # Half of each true class gets each label. A plain shuffle may keep some of the truth.
+    table["label"] = table.sample(frac=1, random_state=0).groupby("label").cumcount() % 2
     with pytest.raises(s2p.Slide2PixelError, match="Nothing was learned"):
         train(table, tmp_path, head=head)
     assert not (tmp_path / "model").exists()
