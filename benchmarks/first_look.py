@@ -26,7 +26,7 @@ def is_kept(screened: Scores, exact: Scores) -> bool:
 
 
 def main(model_folder: Path, manifest: Path, studies: list[str] = typer.Argument(None)) -> None:  # noqa: B008
-    screening.FEWEST_TILES, screening.MOST_CONFIRMED, sample = 1, 1, cells.familiar_sample
+    screening.FEWEST_TILES, screening.MOST_CONFIRMED, sample = 1, 2, cells.familiar_sample
     cells.familiar_sample = lambda shares: sample(
         shares, int(np.clip(SAMPLED_SHARE * shares.sum(), 4, 32))
     )

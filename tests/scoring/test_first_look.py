@@ -11,7 +11,7 @@ from napari_slide2pixel.files.cache import make_room
 from napari_slide2pixel.models.card import Growth
 from napari_slide2pixel.results.folder import ResultsFolder
 from napari_slide2pixel.runs import feature_task, slide_task
-from napari_slide2pixel.scoring import screening
+from napari_slide2pixel.scoring import cell_screening, screening
 from napari_slide2pixel.tissue.mask import find_tissue
 from napari_slide2pixel.training import first_look
 from tests import making
@@ -98,6 +98,24 @@ def test_screening_gives_the_exact_foci(cell_model, tmp_path, monkeypatch, way):
     assert screened.score_at_most is None
 
 
+@pytest.mark.parametrize("has_first_look", [True, False])
+def test_with_a_third_in_doubt_a_first_look_pays_and_int8_does_not(
+    cell_model, tmp_path, monkeypatch, has_first_look
+):
+    measure = cell_screening.Tier.__init__
+
+    def doubt_a_third(tier, *arguments):
+        measure(tier, *arguments)
+        tier.doubtful_share = 1 / 3
+
+    monkeypatch.setattr(cell_screening.Tier, "__init__", doubt_a_third)
+    if not has_first_look:
+        card = cell_model.card.model_copy(update={"first_look": None})
+        cell_model = dataclasses.replace(cell_model, card=card)
+    path = making.write_slide(tmp_path / "a.tif", slide_with(10, 10, [], seed=303 + has_first_look))
+    assert s2p.score_slide(s2p.open_slide(path), cell_model).exact.all() != has_first_look
+
+
 def test_a_healthy_slides_approximate_score_is_marked_and_bounded(cell_model, tmp_path):
     path = making.write_slide(tmp_path / "a.tif", slide_with(10, 10, [], seed=302))
     (row,) = s2p.score_study(path, cell_model, tmp_path / "out").to_dict("records")
@@ -115,7 +133,7 @@ def test_a_large_slide_gets_the_exact_call_after_its_focus_is_dismissed(
     cell_model, tmp_path, monkeypatch
 ):
     """Its margin reaches the bar for `check`, and not the cut-off, which its size has raised."""
-    monkeypatch.setattr(screening, "MOST_CONFIRMED", 1)
+    monkeypatch.setattr(screening, "MOST_CONFIRMED", 2)
     lesion = cell_model.card.lesions[0]
     depth = -lesion.pooling.healthy_logit
     growth = Growth(from_tiles=50, per_doubling=depth)

@@ -248,10 +248,10 @@ def _screened(scorers: Sequence[CellScorer], offered: Iterable[Screen]) -> list[
             for each in scorers
         ]
         doubtful = max(tier.doubtful_share for tier in tiers)
+        # The whole encoder in low precision costs about half of what it could save.
+        most = screening.MOST_CONFIRMED / (1 if screen.is_first_look else 2)
         # Half precision can overflow.
-        if doubtful <= screening.MOST_CONFIRMED and (
-            chosen or np.isfinite(rough.of(None, SCREENING)).all()
-        ):
+        if doubtful <= most and (chosen or np.isfinite(rough.of(None, SCREENING)).all()):
             chosen.append(tiers)
             if doubtful * len(scorers[0].grid.tiles) < screening.FEWEST_TILES:
                 break  # too few are left for one more screen to pay
